@@ -34,7 +34,8 @@ def facts(manifest: Manifest, variables: pd.DataFrame) -> list[tuple[str, str]]:
         lines["Rows kept"] = f"{manifest.n_rows:,}"
     if variables["left_out"].notna().any():
         lines["Left out"] = _left_out(variables)
-    return [*lines.items(), *(("Note", note) for note in manifest.notes)]
+    read_as = (("Read", printable(line)) for line in manifest.read_as)
+    return [*read_as, *lines.items(), *(("Note", note) for note in manifest.notes)]
 
 
 def _left_out(variables: pd.DataFrame) -> str:

@@ -69,7 +69,10 @@ def _stages(runner: Runner, study: Study, folder: Folder) -> None:
     job, manifest = runner.job, folder.manifest
     manifest.n_samples, manifest.n_variables = study.n_samples, job.layout.edges[-1]
     manifest.n_left, manifest.n_pairs = study.n_left, job.layout.n_pairs
-    manifest.notes = list(study.notes)
+    manifest.notes, manifest.read_as = list(study.notes), list(study.read_as)
+    manifest.covariates = list(study.covariate_names)
+    if (design := job.design()).adjusts:
+        manifest.freedom = round(design.freedom * (1 - design.projected_share))
     manifest.layout = {"block_edges": job.layout.edges}
     refuse_too_little_disk(job, least_rows(job))
     runner.workers.capacity.tasks_at_once(factor_task_bytes(job))

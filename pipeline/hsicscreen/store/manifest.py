@@ -47,6 +47,12 @@ class Manifest(BaseModel):
     n_tests: int = 0
     n_discoveries: int = 0
     n_rows: int = 0
+    #: What was taken for IDs, samples and annotations: a line for each table.
+    read_as: list[str] = []
+    #: The covariates by name, where `settings` may hold patterns.
+    covariates: list[str] = []
+    #: Degrees of freedom that strata and covariates leave the samples. None without either.
+    freedom: int | None = None
     notes: list[str] = []
     #: Block sizes and shards, which depend only on the data and `settings`.
     layout: dict[str, Any] = {}

@@ -42,6 +42,9 @@ class Study:
     #: (samples, covariates) float64 with no gaps; categorical ones hold codes.
     covariates: np.ndarray | None
     covariate_is_categorical: tuple[bool, ...]
+    covariate_names: tuple[str, ...]
+    #: For each table, what was taken for IDs, samples and annotations.
+    read_as: tuple[str, ...]
     #: Sentences for the summary, such as samples dropped or matched by position. They hold no
     #: sample IDs, since the report repeats them.
     notes: tuple[str, ...]
