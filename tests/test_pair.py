@@ -405,3 +405,10 @@ def test_bad_input_is_explained(function, x, y, options, message):
 def test_a_test_that_cannot_run_is_explained(x, options, message):
     with pytest.raises(InputError, match=message):
         hsic_test(x, x, **options)
+
+
+def test_a_signal_in_the_rarest_of_many_categories_is_found():
+    rng = np.random.default_rng(0)
+    codes = np.repeat(np.arange(100), [12] * 70 + [6] * 30)
+    y = np.where(codes < 70, rng.normal(size=len(codes)), np.where(codes % 2, 1.0, -1.0))
+    assert hsic_test(codes.astype(str), y, resamples=199, tail=False, rng=0).pvalue == 0.005

@@ -104,6 +104,11 @@ class Block:
         return len(self.observed)
 
     @property
+    def unordered(self) -> np.ndarray:
+        """Which variables have no correlations. Two categories count as 0 and 1."""
+        return self.categorical & (self.n_distinct > 2)
+
+    @property
     def complete(self) -> bool:
         return bool(self.observed.min() == self.ties.shape[1])
 

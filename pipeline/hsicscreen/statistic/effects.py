@@ -183,11 +183,11 @@ def _correlations(left: Block, right: Block, column: int) -> np.ndarray:
         for values, block in ((x, left), (y, right)):
             values -= values.mean(axis=1, keepdims=True)
             lengths = np.sqrt(np.einsum("ki,ki->k", values, values, dtype=float))
-            values *= np.where(block.categorical, np.nan, 1 / lengths)[:, None]
+            values *= np.where(block.unordered, np.nan, 1 / lengths)[:, None]
         return np.clip(x @ y.T, -1, 1)
     in_x, in_y = ((block.linear_rows != 0).astype(x.dtype) for block in (left, right))
     overlap, sum_x, sum_y = in_x @ in_y.T, x @ in_y.T, in_x @ y.T
     variances = (x**2 @ in_y.T - sum_x**2 / overlap) * (in_x @ (y**2).T - sum_y**2 / overlap)
     correlations = np.clip((x @ y.T - sum_x * sum_y / overlap) / np.sqrt(variances), -1, 1)
-    correlations[left.categorical] = correlations[:, right.categorical] = np.nan
+    correlations[left.unordered] = correlations[:, right.unordered] = np.nan
     return correlations

@@ -113,7 +113,7 @@ def _scale(
         spectrum = adjusted_spectrum(points, weights, tolerance, adjust)
         weights, rows = np.ones(sample.n), adjustment.rows
     head_rank = recipe.head_rank(kernel, spectrum.energies)
-    if kernel is _DELTA and head_rank == CATEGORY_HEAD_CAP:
+    if kernel.name == "delta" and head_rank == CATEGORY_HEAD_CAP:
         spectrum = mixed(spectrum)
     energies, factor, factored = spectrum
     norm = math.sqrt(energies @ energies)
