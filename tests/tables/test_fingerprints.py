@@ -26,12 +26,12 @@ def test_a_file_is_known_by_its_content_alone(save):
 )
 def test_every_companion_file_counts(save, tmp_path, table, files):
     for name in files:
-        save("before", name)
+        save(b"\x6c\x1b before", name)
     seen = {fingerprint(tmp_path / table)}
     save("unrelated", "notes.txt")
     for name in files:
         assert fingerprint(tmp_path / table) in seen
-        save("after", name)
+        save(b"\x6c\x1b after", name)
         seen.add(fingerprint(tmp_path / table))
     assert len(seen) == len(files) + 1
 

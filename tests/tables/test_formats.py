@@ -138,6 +138,30 @@ def test_genotypes_keep_their_gaps_and_take_a_byte_each(read, tmp_path):
     assert size_on_disk(found) < 1.1 * values.size
 
 
+def test_a_fileset_is_read_as_plink_reads_it(read, tmp_path):
+    bed_reader = pytest.importorskip("bed_reader")
+    values = np.random.default_rng(3).choice([0.0, 1, 2], (24, 4))
+    bed_reader.to_bed(tmp_path / "t.bed", values)
+    (tmp_path / "t.bim").write_text('1 rs#1 0 5 A G\n1  . 0\t7 A G\n1 c 0 -9 A G\nX "d 0 1 A G\n\n')
+    sexes = ["M", "F", "1", "2", "NA", "0"] * 4
+    people = [(f"f{k // 2}", f"#{k % 2}", sex) for k, sex in enumerate(sexes)]
+    (tmp_path / "t.fam").write_text("".join(f"{f}\t{i} 0 0 {s} -9\n" for f, i, s in people))
+    trait = pd.Series(range(24), [f"{f}_{i}" for f, i, _ in people], name="y")
+    found = read(tmp_path / "t.bed", against=trait[::-1], strata="sex")
+    assert found.names == ["rs#1", "1:7", '"d', "y"]
+    is_known = np.arange(24) % 6 < 4
+    np.testing.assert_array_equal(found.frame, np.c_[values[:, [0, 1, 3]], trait][is_known])
+    assert found.study.strata.tolist() == [0, 1] * 8
+
+    (tmp_path / "t.fam").write_text("".join(f"f i{k} 0 0 1 -9\n" for k in range(19)))
+    with pytest.raises(InputError, match=r"t\.bed"):
+        read(tmp_path / "t.bed")
+
+
+def test_a_bed_without_plinks_magic_bytes_is_text(read, save, numbers):
+    read(save(numbers.to_csv(sep="\t", index=False), "t.bed")).assert_same(read(numbers))
+
+
 def size_on_disk(found):
     return sum(path.stat().st_size for path in found.study.values.directory.rglob("*"))
 

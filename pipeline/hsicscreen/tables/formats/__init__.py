@@ -93,4 +93,6 @@ def _reader_of(table: Any) -> Any:
     suffix = Path(table.name.lower().removesuffix(".gz")).suffix
     if suffix != ".mtx":
         suffix = table.suffix.lower()
+    if suffix == ".bed" and not plink.is_bed(table):
+        return delimited.read_text
     return _READERS.get(suffix, delimited.read_text)

@@ -1,5 +1,6 @@
 """PLINK 1 genotypes, as counts of the first allele."""
 
+import csv
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,15 @@ from hsicscreen.tables.identifiers import as_ids
 from hsicscreen.tables.names import as_names
 from hsicscreen.tables.table import Block, Identifiers, Request, Table
 
-#: Fields of the .bim and .fam files that are not parsed, so that oddities in them do no harm.
-_UNUSED = ("father", "mother", "pheno", "cm_position", "allele_1", "allele_2")
+#: What tells genotypes from the BED of genome browsers, which is text.
+_MAGIC = b"\x6c\x1b"
+#: Any other code is unknown.
+_SEXES = {"1": "1", "M": "1", "m": "1", "2": "2", "F": "2", "f": "2"}
+
+
+def is_bed(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_MAGIC)) == _MAGIC
 
 
 def find_bed(path: Path) -> Path | None:
@@ -23,7 +31,7 @@ def find_bed(path: Path) -> Path | None:
     elif path.exists():
         return None
     bed = Path(f"{path}.bed")
-    return bed if bed.is_file() else None
+    return bed if bed.is_file() and is_bed(bed) else None
 
 
 def companions(bed: Path) -> list[Path]:
@@ -35,22 +43,33 @@ def companions(bed: Path) -> list[Path]:
 
 
 def read_bed(path: Path, request: Request) -> Table:
-    bim, fam = companions(path)
+    bim, fam = map(_fields, companions(path))
     bed = require("bed_reader", "plink").open_bed(
-        path, properties=dict.fromkeys(_UNUSED), bim_location=bim, fam_location=fam, num_threads=1
+        path, iid_count=len(fam), sid_count=len(bim), num_threads=1
     )
-    names = as_names(bed.sid)
-    for position in np.flatnonzero(names == "."):
-        names[position] = f"{bed.chromosome[position]}:{bed.bp_position[position]}"
-    sex = pd.Categorical.from_codes(np.where(np.isin(bed.sex, (1, 2)), bed.sex, 0) - 1, ["1", "2"])
-    pedigree = pd.DataFrame({"family": pd.Categorical(bed.fid), "sex": sex})
+    # The column of centimorgans may be absent.
+    bases = bim[2 if bim.shape[1] == 5 else 3]
+    names = as_names(bim[1].mask(bim[1] == ".", bim[0] + ":" + bases))
+    ids = fam[1] if fam[1].is_unique else fam[0] + "_" + fam[1]
+    pedigree = pd.DataFrame({"family": fam[0], "sex": fam[4].map(_SEXES)}, dtype="category")
     return Table(
         request.title,
         names,
-        np.arange(len(names)),
-        bed.iid_count,
+        # A negative position is PLINK's way to delete a variant.
+        np.flatnonzero(~bases.str.startswith("-")),
+        len(fam),
         lambda positions: Block(bed.read(np.s_[:, positions], dtype="float32").T),
-        Identifiers(as_ids(pa.array(bed.iid))),
+        Identifiers(as_ids(pa.array(ids.to_numpy(object)))),
         holds_genotypes=True,
         annotations=frame_columns(pedigree, request),
     )
+
+
+def _fields(path: Path) -> pd.DataFrame:
+    """A .bim or a .fam, which has any blanks between its fields, and no quotes or comments."""
+    fields = pd.read_csv(
+        path, sep=r"\s+", header=None, dtype=object, na_filter=False, quoting=csv.QUOTE_NONE
+    )
+    if fields.shape[1] < 5 or (fields[4] == "").any():
+        raise InputError(f"{path} has lines with too few fields for a PLINK {path.suffix} file.")
+    return fields
