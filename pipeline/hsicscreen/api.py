@@ -1,10 +1,6 @@
 """Screens from Python: settings in, result out."""
 
-import shutil
-import tempfile
-import weakref
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from distributed import Client
@@ -16,6 +12,8 @@ from hsicscreen.run.planning import Plan, plan_screen
 from hsicscreen.run.screen import run_screen
 from hsicscreen.settings import Settings, resolve
 from hsicscreen.settings.reading import TABLE_SETTINGS
+from hsicscreen.store.paths import local_path
+from hsicscreen.store.temporary import TemporaryFolder
 
 
 def screen(
@@ -56,19 +54,17 @@ def screen(
     """
     tables, settings = _inputs(table, options, config)
     if out is not None:
-        run_screen(tables, settings, Path(out), client)
+        run_screen(tables, settings, local_path(out), client)
         return Result(out, tables)
     if is_remote(settings, client):
         raise InputError("A remote cluster needs `out`, a folder that every worker can see.")
-    directory = Path(tempfile.mkdtemp(prefix="hsicscreen-"))
+    folder = TemporaryFolder()
     try:
-        run_screen(tables, settings, directory, client)
-        result = Result(directory, tables, temporary=True)
+        run_screen(tables, settings, folder.path, client)
+        return Result(folder, tables)
     except BaseException:
-        shutil.rmtree(directory, ignore_errors=True)
+        folder.remove()
         raise
-    weakref.finalize(result, shutil.rmtree, directory, ignore_errors=True)
-    return result
 
 
 def plan(table: Any, *, config: str | PathLike[str] | None = None, **options: Any) -> Plan:
@@ -82,18 +78,21 @@ def plan(table: Any, *, config: str | PathLike[str] | None = None, **options: An
     Plan
     """
     tables, settings = _inputs(table, options, config)
-    with tempfile.TemporaryDirectory(prefix="hsicscreen-") as directory:
-        return plan_screen(tables["table"], settings, Path(directory))
+    folder = TemporaryFolder()
+    try:
+        return plan_screen(tables["table"], settings, folder.path)
+    finally:
+        folder.remove()
 
 
 def _inputs(
     table: Any, options: dict[str, Any], config: str | PathLike[str] | None
 ) -> tuple[dict[str, Any], Settings]:
     """The tables by role, and the settings. Paths are made absolute, for the workers' sake."""
-    settings = resolve(options, config)
+    settings = resolve(options, None if config is None else local_path(config))
     given = {"table": table} | {role: getattr(settings, role) for role in TABLE_SETTINGS}
     tables = {
-        role: Path(value).expanduser().absolute() if isinstance(value, str | PathLike) else value
+        role: local_path(value).absolute() if isinstance(value, str | PathLike) else value
         for role, value in given.items()
         if value is not None or role == "table"
     }

@@ -77,7 +77,7 @@ def test_row_groups_that_cannot_matter_are_not_read(tiled, monkeypatch, query):
     opened, read = set(), Chunk.read
 
     def spy(chunk, *arguments):
-        opened.add((chunk.path, chunk.index))
+        opened.add((chunk.part, chunk.index))
         return read(chunk, *arguments)
 
     monkeypatch.setattr(Chunk, "read", spy)

@@ -7,6 +7,7 @@ import click
 
 import hsicscreen
 from hsicscreen.cli.options import SettingsCommand
+from hsicscreen.store.paths import local_path
 
 _config = click.option(
     "--config", metavar="FILE", help="A TOML file of settings. Flags win over it."
@@ -47,4 +48,4 @@ def status(directory: Path) -> None:
     """Show the progress of a running, stopped or finished screen."""
     from hsicscreen.store.status import describe_status
 
-    click.echo(describe_status(directory))
+    click.echo(describe_status(local_path(directory)))

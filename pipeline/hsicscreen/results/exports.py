@@ -16,6 +16,7 @@ from hsicscreen.errors import InputError, require
 from hsicscreen.results.network import node_table
 from hsicscreen.results.text import printable
 from hsicscreen.store.atomic import atomic
+from hsicscreen.store.paths import local_path
 
 if TYPE_CHECKING:
     from hsicscreen.results.result import Result
@@ -90,7 +91,7 @@ class Exports:
 @contextmanager
 def destination(path: Destination, suffixes: Sequence[str], overwrite: bool) -> Iterator[Path]:
     """Check a user's path before the work starts, and yield a file that then takes its place."""
-    path = Path(path).expanduser()
+    path = local_path(path)
     if path.suffix.lower() not in suffixes:
         raise InputError(f"Cannot write {path}: its name must end in {' or '.join(suffixes)}.")
     if path.exists() and not overwrite:

@@ -65,6 +65,7 @@ def write_report(result: "Result", path: Destination, data: Any, overwrite: bool
         page = templates.get_template("report.html").render(
             _words(result) | _findings(result, data)
         )
+        result._folder.check()
         temporary.write_text(page, encoding="utf-8")
 
 

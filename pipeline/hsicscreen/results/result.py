@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from hsicscreen.errors import InputError
 from hsicscreen.results.exports import Exports
@@ -21,7 +20,7 @@ from hsicscreen.results.nonlinear import NONLINEAR, excess
 from hsicscreen.results.scan import STRONGEST, Filter, PairFiles
 from hsicscreen.results.summary import facts
 from hsicscreen.results.values import RawValues
-from hsicscreen.store.manifest import Manifest
+from hsicscreen.store.finished import FinishedFolder
 
 if TYPE_CHECKING:
     import networkx
@@ -46,43 +45,35 @@ class Result:
         The screen's folder.
     tables : dict, optional
         The tables that were screened, by role: "table", "against" and "samples".
-    temporary : bool
-        Whether the folder is removed when this result is.
 
     Attributes
     ----------
-    directory : pathlib.Path
     manifest : Manifest
         Settings, counts, versions and timings.
     """
 
     def __init__(
-        self,
-        directory: str | PathLike[str],
-        tables: Mapping[str, Any] | None = None,
-        *,
-        temporary: bool = False,
+        self, directory: str | PathLike[str], tables: Mapping[str, Any] | None = None
     ) -> None:
-        self._temporary = temporary
-        self.directory = Path(directory).expanduser().absolute()
-        self.manifest = Manifest.read(self.directory)
-        if self.manifest.state != "complete":
-            raise InputError(
-                f"The screen in {directory} is not finished: it is marked {self.manifest.state}."
-                " Unless it is still running, repeat the command that started it."
-            )
-        self._files = PairFiles(self.directory / "pairs")
+        self._folder = FinishedFolder(directory)
+        self.manifest = self._folder.manifest
+        self._files = PairFiles(self._folder)
         self._values = RawValues(self.manifest, tables or {})
+
+    @property
+    def directory(self) -> Path:
+        """The screen's folder."""
+        return self._folder.path
 
     @property
     def variables(self) -> pd.DataFrame:
         """Every input variable, with the reason if it was left out."""
-        return self._read("variables.parquet")
+        return self._folder.frame("variables.parquet")
 
     @property
     def pvalue_counts(self) -> pd.DataFrame:
         """How many of all the tests, kept or not, had each p-value."""
-        return self._read("pvalue_counts.parquet")
+        return self._folder.frame("pvalue_counts.parquet")
 
     @property
     def plot(self) -> "Plots":
@@ -320,7 +311,8 @@ class Result:
 
         if path is None:
             lasting = Path.cwd() / f"report-{self.manifest.id[:8]}.html"
-            path, overwrite = lasting if self._temporary else self.directory / "report.html", True
+            path = lasting if self._folder.is_temporary else self.directory / "report.html"
+            overwrite = True
         write_report(self, path, data, overwrite)
         return Path(path).expanduser()
 
@@ -346,13 +338,8 @@ class Result:
     # What follows is shared with the plots, the report and the exports, but not with users.
 
     def _summary_lines(self) -> list[tuple[str, str]]:
-        fate = " (temporary; pass out= to keep them)" if self._temporary else ""
+        fate = " (temporary; pass out= to keep them)" if self._folder.is_temporary else ""
         return [*facts(self.manifest, self.variables), ("Files", f"{self.directory}{fate}")]
-
-    def _read(self, name: str) -> pd.DataFrame:
-        # pandas.read_parquet would import pyarrow.dataset, a noticeable share of `top`.
-        with pq.ParquetFile(self.directory / name) as file:
-            return file.read().to_pandas()
 
     @cached_property
     def _kept(self) -> pd.DataFrame:

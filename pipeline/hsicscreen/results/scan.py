@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, takewhile
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -15,6 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from hsicscreen.errors import InputError
+from hsicscreen.store.finished import FinishedFolder
 
 T = TypeVar("T")
 
@@ -29,7 +29,8 @@ THREADS = min(pa.cpu_count(), 4)
 class Chunk:
     """One row group of one part."""
 
-    path: Path
+    folder: FinishedFolder
+    part: str
     metadata: pq.FileMetaData
     index: int
 
@@ -40,13 +41,10 @@ class Chunk:
         """Some columns of all rows, or of `rows`. Nothing after the last of them is decoded."""
         length = len(self) if rows is None else rows.max() + 1
         text = [name for name in columns if name in TEXT_COLUMNS]
-        with pq.ParquetFile(
-            self.path,
-            metadata=self.metadata,
-            read_dictionary=text,
-            memory_map=True,
-            pre_buffer=False,
-        ) as file:
+        with self.folder.open(self.part) as source:
+            file = pq.ParquetFile(
+                source, metadata=self.metadata, read_dictionary=text, pre_buffer=False
+            )
             head = next(file.iter_batches(length, [self.index], columns, use_threads=False))
         return head if rows is None else head.take(rows)
 
@@ -122,16 +120,15 @@ _PLACE = np.dtype([("loss", "f8"), ("chunk", "i8"), ("row", "i8")])  # Sorts bes
 class PairFiles:
     """The Parquet parts of one screen."""
 
-    def __init__(self, directory: Path) -> None:
-        self.paths = sorted(directory.glob("part-*.parquet"))
-        if not self.paths:
-            raise InputError(f"The screen has lost its rows: there are no parts in {directory}.")
+    def __init__(self, folder: FinishedFolder) -> None:
+        self._folder = folder
 
     @cached_property
     def schema(self) -> pa.Schema:
+        with self._folder.open(self._folder.parts[0]) as file:
+            stored = pq.read_schema(file)
         return pa.schema(
-            (column.name, pa.string() if column.name in TEXT_COLUMNS else column.type)
-            for column in pq.read_schema(self.paths[0])
+            (c.name, pa.string() if c.name in TEXT_COLUMNS else c.type) for c in stored
         )
 
     def schema_of(self, columns: Sequence[str] | None) -> pa.Schema:
@@ -183,11 +180,20 @@ class PairFiles:
         return winners.take(np.argsort(np.argsort(leaders["chunk"], kind="stable")))
 
     def _chunks(self, where: Filter) -> Iterator[Chunk]:
-        for path in self.paths:
-            metadata = pq.read_metadata(path)
-            for index in range(metadata.num_row_groups):
-                if len(chunk := Chunk(path, metadata, index)) and where.may_match(chunk):
-                    yield chunk
+        n_rows = 0
+        for part in self._folder.parts:
+            with self._folder.open(part) as file:
+                metadata = pq.read_metadata(file)
+            n_rows += metadata.num_rows
+            chunks = (
+                Chunk(self._folder, part, metadata, k) for k in range(metadata.num_row_groups)
+            )
+            yield from (chunk for chunk in chunks if len(chunk) and where.may_match(chunk))
+        if n_rows != (written := self._folder.manifest.n_rows):
+            raise InputError(
+                f"The screen in {self._folder.path} wrote {written:,} rows, but its files hold"
+                f" {n_rows:,}. Copy it again, or rerun it with --overwrite."
+            )
 
 
 def numbers(column: pa.Array) -> np.ndarray:
