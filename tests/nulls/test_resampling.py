@@ -5,7 +5,7 @@ from scipy.stats import ks_2samp
 
 import naive
 from building import block_of, rows
-from hsicscreen import screen
+from hsicscreen import InputError, screen
 from hsicscreen.nulls.overlap import Pair
 from hsicscreen.nulls.resampling import null_draws
 
@@ -56,3 +56,10 @@ def test_ties_with_the_observed_statistic_count():
 def test_too_few_resamples_for_a_lone_hit_are_announced(capsys):
     screen(np.random.default_rng(0).normal(size=(30, 20)), null="permutation", resamples=99)
     assert "Use --resamples 3799" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("option", ["strata", "covariates"])
+def test_the_bootstrap_is_refused_with_strata_or_covariates(option):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3))).assign(c=np.arange(40) // 2)
+    with pytest.raises(InputError, match="--null permutation"):
+        screen(table, null="bootstrap", **{option: "c"})

@@ -158,29 +158,34 @@ def _resample(
     The bootstrap draws samples of x and of y independently. Adding each drawn sample of x, centred
     anew, onto the drawn sample of y that it meets leaves y itself as it is.
     """
-    from_x, onto_y = np.empty(x.shape[1], np.uint32), np.empty(x.shape[1], np.uint32)
+    n = x.shape[1]
+    from_x, onto_y = np.empty(n, np.uint32), np.empty(n, np.uint32)
     for draw in range(len(seeds)):
         state = seeds[draw]
-        for cell in range(len(bounds) - 1):
-            first, last = bounds[cell], bounds[cell + 1]
-            for i in range(first, last):
+        if bootstrap:
+            for i in range(n):
                 state, bits = next_bits(state)
-                if bootstrap:
-                    from_x[i] = first + np.int64(below(bits, last - first))
+                from_x[i] = below(bits, n)
+                state, bits = next_bits(state)
+                onto_y[i] = below(bits, n)
+        else:
+            for cell in range(len(bounds) - 1):
+                first = bounds[cell]
+                for i in range(first, bounds[cell + 1]):
                     state, bits = next_bits(state)
-                    onto_y[i] = first + np.int64(below(bits, last - first))
-                else:
                     place = np.uint64(first) + below(bits, i + 1 - first)
                     from_x[i] = from_x[place]
                     from_x[place] = i
         for a in range(len(x)):
             feature, copy = x[a], copies[draw, a]
-            for i in range(len(copy)):
-                copy[i] = 0 if bootstrap else feature[from_x[i]]
-            for cell in range(len(bounds) - 1 if bootstrap else 0):
-                first, last = bounds[cell], bounds[cell + 1]
+            if bootstrap:
                 mean = 0.0
-                for i in range(first, last):
-                    mean += feature[from_x[i]] / (last - first)
-                for i in range(first, last):
+                for i in range(n):
+                    copy[i] = 0
+                    mean += feature[from_x[i]]
+                mean /= n
+                for i in range(n):
                     copy[onto_y[i]] += feature[from_x[i]] - mean
+            else:
+                for i in range(n):
+                    copy[i] = feature[from_x[i]]

@@ -38,6 +38,11 @@ class Settings(Resources, Testing, Reading):
                 "no estimator is unbiased once strata or covariates are removed;"
                 " use the biased estimator, which gives the same p-values"
             )
+        if self.null == "bootstrap" and (self.strata or self.covariates):
+            raise ValueError(
+                "the bootstrap does not hold its level with strata or covariates;"
+                " use --null permutation"
+            )
         return self
 
     def recorded(self) -> dict[str, Any]:
