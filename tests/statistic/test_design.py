@@ -30,3 +30,14 @@ def test_what_is_removed_is_gone_from_every_feature():
 def test_more_covariates_than_the_samples_bear_are_refused():
     with pytest.raises(InputError, match="too few for these covariates"):
         make_design(14, None, np.random.default_rng(0).normal(size=(14, 10)), (False,) * 10)
+
+
+def test_relabelling_strata_and_categories_changes_nothing():
+    rng = np.random.default_rng(0)
+    strata, group, age = rng.integers(5, size=200), rng.integers(9, size=200), rng.normal(size=200)
+    first, second = (
+        make_design(200, s, np.column_stack([g, age]), (True, False))
+        for s, g in [(strata, group), (rng.permutation(5)[strata], rng.permutation(9)[group])]
+    )
+    for field in ("order", "bounds", "basis"):
+        np.testing.assert_array_equal(getattr(first, field), getattr(second, field))

@@ -2,7 +2,8 @@
 
 Features are centred within cells and shuffled within them. A cell is a stratum or, with
 covariates, a few neighbours inside one. Features are also projected off smooth functions of the
-covariates, which takes out what is left of their effect inside a cell.
+covariates, which takes out what is left of their effect inside a cell. A sample with a wild
+covariate is set aside in a cell of its own, where centring leaves nothing of it.
 """
 
 import math
@@ -12,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hsicscreen.errors import InputError
-from hsicscreen.statistic.kernels import midranks
+from hsicscreen.statistic.covariates import ranks_of, tame
 
 #: Neighbours to a cell. Fewer cost power, as each cell's mean is lost.
 NEIGHBOURS = 10
@@ -41,11 +42,12 @@ class Design:
     bounds: np.ndarray
     #: Orthonormal functions of the covariates, (functions, samples), centred within cells.
     basis: np.ndarray | None = None
-    #: The same before centring, with the constant first and then `n_linear` linear terms.
+    #: The same centred only as values are, with `n_linear` linear terms first.
     regressors: np.ndarray | None = None
     n_linear: int = 0
-    #: Like `bounds`, for the strata that the cells lie in.
+    #: Like `bounds`, for the strata that the cells lie in. Samples set aside come after the last.
     strata: np.ndarray | None = None
+    has_several_covariates: bool = False
 
     @property
     def n(self) -> int:
@@ -80,34 +82,38 @@ class Design:
             return self
         before = np.concatenate([[0], observed.cumsum()])
         strata = None if self.strata is None else np.unique(before[self.strata])
-        cells = Design(None, np.unique(before[self.bounds]), strata=strata)
+        cells = replace(self, order=None, bounds=np.unique(before[self.bounds]), strata=strata)
         if self.regressors is None:
             return cells
-        most = 1 + self.n_linear + int(2 * _CURVED_SHARE * cells.freedom)
+        most = self.n_linear + int(2 * _CURVED_SHARE * cells.freedom)
         return _with_regressors(cells, self.regressors[:most, observed], self.n_linear)
+
+    def value_groups(self) -> "Design":
+        """The groups that values are centred in: large strata, and each sample set aside."""
+        strata = self.bounds[[0, -1]] if self.strata is None else self.strata
+        if strata[-1] < _LEAST_TO_CENTRE * (len(strata) - 1):
+            strata = strata[[0, -1]]
+        return Design(None, np.append(strata, np.arange(strata[-1], self.n) + 1))
 
     def residual_values(self, values: np.ndarray) -> np.ndarray:
         """A continuous variable less its strata's means and its regression, where that helps.
 
         The test is valid either way, but a bandwidth that spans the batches sees little in them.
         """
-        residual = centred = values - _median(values)
-        fitted = 0
-        if self.strata is not None and self.n >= _LEAST_TO_CENTRE * (len(self.strata) - 1):
-            residual = Design(None, self.strata).remove(residual, None)
-            fitted += len(self.strata) - 1
-        if self.regressors is not None:
-            residual = _project_off(residual, self.regressors)
+        groups, centred = self.value_groups(), values - _median(values)
+        if self.strata is not None:
+            centred[self.strata[-1] :] = 0
+        residual = groups.remove(centred, self.regressors)
         if np.abs(residual).max() < 1e-9 * np.abs(centred).max():  # Only rounding is left.
             return np.zeros_like(values)
-        useful = _USEFUL_NARROWING * math.sqrt(1 - fitted / self.n) * _median(np.abs(centred))
+        useful = _USEFUL_NARROWING * math.sqrt(groups.freedom / self.n) * _median(np.abs(centred))
         return residual if _median(np.abs(residual - _median(residual))) < useful else values
 
     def own_basis(self, ranks: np.ndarray) -> np.ndarray | None:
         """`basis`, and curves along the one mix of covariates that a variable follows."""
-        if self.regressors is None or self.basis is None or self.n_linear < 2:
+        if self.regressors is None or self.basis is None or not self.has_several_covariates:
             return self.basis
-        linear = self.regressors[1 : 1 + self.n_linear]
+        linear = self.regressors[: self.n_linear]
         index = (linear @ ranks) @ linear
         spare = self.freedom - len(self.basis)
         if index.std() == 0 or spare < 4 * NEIGHBOURS:
@@ -149,40 +155,57 @@ def make_design(
     """
     if strata is None and covariates is None:
         return Design(None, np.array([0, n]))
-    cells = [np.arange(n)]
-    if strata is not None:
-        cells = np.split(strata.argsort(kind="stable"), np.bincount(strata).cumsum()[:-1])
-    strata_bounds = None if strata is None else _bounds_of(cells)
+    strata = np.zeros(n, int) if strata is None else strata
     if covariates is None:
-        return Design(np.concatenate(cells), _bounds_of(cells), strata=strata_bounds)
+        cells = _members(strata)
+        return Design(np.concatenate(cells), _bounds_of(cells), strata=_bounds_of(cells))
 
-    numeric = [c for c, kind in zip(covariates.T, categorical, strict=True) if not kind]
-    groups = [c for c, kind in zip(covariates.T, categorical, strict=True) if kind]
-    standard = [(c - c.mean()) / c.std() for c in numeric if c.std() > 0]
-    mixes = [] if examples is None or len(standard) < 2 else _shared_mixes(standard, examples)
-    places = [_ranks(c) / n for c in numeric] + [_CATEGORY_WEIGHT * c for c in groups]
-    places += [_MIX_WEIGHT * _ranks(mix) / n for mix in mixes]
-    cells = _split_cells(cells, np.array(places), max(NEIGHBOURS, math.isqrt(n) // 4))
-    order, bounds = np.concatenate(cells), _bounds_of(cells)
+    columns = list(zip(covariates.T, categorical, strict=True))
+    aside, numeric = tame([c for c, kind in columns if not kind], n)
+    kept = np.flatnonzero(~aside)
+    groups = [_by_appearance(c[kept]) for c, kind in columns if kind]
+    even = [covariate.even for covariate in numeric]
+    straight = even + [term for covariate in numeric for term in covariate.raw]
+    mixes = [] if examples is None or len(even) < 2 else _shared_mixes(straight, examples[:, kept])
 
-    linear = [*standard, *(c == level for c in groups for level in np.unique(c)[1:])]
+    places = [ranks_of(c) / n for c in even] + [_CATEGORY_WEIGHT * c for c in groups]
+    places += [_MIX_WEIGHT * ranks_of(mix) / n for mix in mixes]
+    members, size = _members(strata[kept]), max(NEIGHBOURS, math.isqrt(n) // 4)
+    cells = _split_cells(members, np.reshape(places, (-1, len(kept))), size)
+    cells = [*(kept[cell] for cell in cells), *np.argwhere(aside)]
+    order = np.concatenate(cells)
+
+    indicators = [c == level for c in groups for level in np.unique(c)[1:]]
     budget = min(_MOST_CURVED, int(_CURVED_SHARE * n))
     curved = _curved_terms(mixes, budget // 2)
-    curved += _curved_terms(standard, budget - len(curved))
-    regressors = np.array([np.ones(n), *linear, *curved])[:, order]
-    design = _with_regressors(Design(order, bounds, strata=strata_bounds), regressors, len(linear))
+    curved += _curved_terms(even, budget - len(curved))
+    terms = [*straight, *indicators, *curved]
+    regressors = np.zeros((len(terms), n))
+    regressors[:, kept] = np.reshape(terms, (-1, len(kept)))
+    several = len(even) + len(indicators) > 1
+    design = Design(order, _bounds_of(cells), None, None, 0, _bounds_of(members), several)
+    design = _with_regressors(design, regressors[:, order], len(terms) - len(curved))
     if design.is_exhausted:
         raise InputError(f"{n} samples are too few for these covariates. Use fewer covariates.")
     return design
 
 
+def _by_appearance(labels: np.ndarray) -> np.ndarray:
+    """Codes in the order in which labels first appear, which no relabelling changes."""
+    _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
+    return first.argsort().argsort()[inverse]
+
+
+def _members(strata: np.ndarray) -> list[np.ndarray]:
+    codes = _by_appearance(strata)
+    return np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1])
+
+
 def _with_regressors(cells: Design, regressors: np.ndarray, n_linear: int) -> Design:
-    constant = _orthonormal(regressors[:1])
-    linear = _orthonormal(_project_off(regressors[1 : 1 + n_linear], constant))
-    straight = np.vstack([constant, linear])
-    curved = _orthonormal(_project_off(regressors[1 + n_linear :], straight))
-    regressors = np.vstack([straight, curved])
-    basis = _orthonormal(cells.remove(regressors[1:], None))
+    centred = cells.value_groups().remove(regressors, None)
+    linear = _orthonormal(centred[:n_linear])
+    regressors = np.vstack([linear, _orthonormal(_project_off(centred[n_linear:], linear))])
+    basis = _orthonormal(cells.remove(regressors, None))
     return replace(cells, basis=basis, regressors=regressors, n_linear=len(linear))
 
 
@@ -192,7 +215,7 @@ def _shared_mixes(covariates: list[np.ndarray], examples: np.ndarray) -> list[np
     loadings = np.empty((len(basis), len(examples)))
     for k, values in enumerate(examples):
         observed = ~np.isnan(values)
-        ranks = _ranks(values[observed])
+        ranks = ranks_of(values[observed])
         loadings[:, k] = basis[:, observed] @ (ranks - ranks.mean()) / (ranks.std() or 1)
     directions, strengths, _ = np.linalg.svd(loadings, full_matrices=False)
     chance = np.sqrt(loadings.shape).sum()  # The edge of Marchenko and Pastur's law.
@@ -244,11 +267,6 @@ def _bounds_of(cells: list[np.ndarray]) -> np.ndarray:
 def _median(values: np.ndarray) -> float:
     """The upper median, at a fifth of np.median's cost on a short column."""
     return np.partition(values, len(values) // 2)[len(values) // 2]
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return midranks(counts)[inverse]
 
 
 def _project_off(features: np.ndarray, basis: np.ndarray) -> np.ndarray:
