@@ -1,9 +1,12 @@
-"""Batch queues, with shell scripts in place of Slurm. tests/slurm/ holds the run on a real one."""
+"""Batch queues, with shell scripts for their commands. tests/slurm/ holds a run on real Slurm."""
 
 import os
 import shlex
 import signal
-from importlib import import_module
+import tomllib
+from contextlib import closing
+from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -16,6 +19,7 @@ from hsicscreen.settings import resolve
 pytest.importorskip("dask_jobqueue")
 
 CLUSTER = {"kind": "slurm", "jobs": 1, "cores": 1, "memory": "2GB", "host": "127.0.0.1"}
+SAMPLE = tomllib.loads((Path(__file__).parents[2] / "configs/slurm.toml").read_text())["cluster"]
 
 #: A job's ID is its process group, and a file of that name lists it while it lives.
 COMMANDS = {
@@ -25,7 +29,7 @@ COMMANDS = {
         echo $! | tee -a "$QUEUE/submitted"
     """,
     "squeue": """
-        for job in $(cat "$QUEUE/submitted"); do
+        for job in $(cat "$QUEUE/submitted" 2>/dev/null); do
             grep -qs '^State:.[^Z]' /proc/$job/status && echo $job
         done; true
     """,
@@ -33,16 +37,20 @@ COMMANDS = {
 }
 
 
+def write_command(path, body):
+    path.write_text(f"#!/bin/bash\n{body}\n")
+    path.chmod(0o755)
+
+
 @pytest.fixture
 def queue(tmp_path, monkeypatch):
     directory = tmp_path / "queue"
     directory.mkdir()
     for name, body in COMMANDS.items():
-        (directory / name).write_text(f"#!/bin/bash\n{body}\n")
-        (directory / name).chmod(0o755)
+        write_command(directory / name, body)
     monkeypatch.setenv("QUEUE", str(directory))
     monkeypatch.setenv("PATH", str(directory), prepend=os.pathsep)
-    monkeypatch.setattr(batch, "_FIRST_POLL_SECONDS", 0.05)
+    monkeypatch.setattr(batch, "_FIRST_POLL_SECONDS", 0)
     return directory
 
 
@@ -70,21 +78,136 @@ def test_jobs_that_never_start_a_worker_are_reported_without_the_long_wait(queue
         connect(settings, tmp_path).__enter__()
 
 
-def test_a_refused_job_shows_the_words_of_the_queue(queue, tmp_path):
-    (queue / "sbatch").write_text("#!/bin/bash\necho 'invalid partition' >&2; exit 1\n")
-    with pytest.raises(InputError, match="invalid partition"):
-        connect(resolve({"cluster": CLUSTER}), tmp_path).__enter__()
+#: The commands that submit, list and cancel, the answer to a submission, and a line of the list.
+DIALECTS = {
+    "slurm": ("sbatch", "squeue", "scancel", "Submitted batch job $job", "$job {}"),
+    "pbs": (
+        *("qsub", "qstat", "qdel", "$job.head"),
+        "$job.head  ada  workq  hsicscreen  --  1  1  2gb  04:00 {}   -- ",
+    ),
+    "sge": (
+        *("qsub", "qstat", "qdel", "Your job $job (hsicscreen) has been submitted"),
+        "   $job 0.55500 hsicscreen ada   {}   01/04/2027 11:00:00    1",
+    ),
+    "lsf": (
+        *("bsub", "bjobs", "bkill", "Job <$job> is submitted to default queue <normal>."),
+        "$job  ada  {} normal  head  hsicscreen Jan  4 11:00",
+    ),
+}
 
 
-@pytest.mark.parametrize("kind", ["slurm", "pbs", "sge", "lsf"])
-def test_every_queue_gets_a_script_with_tls_and_quoted_paths(kind, tmp_path):
-    options = CLUSTER | {"kind": kind, "queue": "long", "account": "lab42", "walltime": "02:00"}
-    key = tmp_path / "a b; $(c)" / "key.pem"
-    job_class = getattr(import_module(f"dask_jobqueue.{kind}"), batch._QUEUES[kind].job_class)
-    job_options = batch.job_options(resolve({"cluster": options}).cluster, key)
-    *header, command = job_class("tls://127.0.0.1:1", **job_options).job_script().splitlines()
+def idle_jobs(queue, kind, state="", /, **options):
+    """Jobs of a queue that runs nothing, and lists each in the given state."""
+    submit, listing, cancel, answer, line = DIALECTS[kind]
+    (queue / "submitted").touch()
+    commands = {
+        submit: f"""cat $1 >"$QUEUE/script"; job=$((100 + $(wc -l <"$QUEUE/submitted")))
+            echo $job >>"$QUEUE/submitted"; echo "{answer}" """,
+        listing: f"""for job in $(cat "$QUEUE/submitted"); do echo "{line.format(state)}"; done""",
+        cancel: 'echo $1 >>"$QUEUE/cancelled"',
+    }
+    for name, body in commands.items():
+        write_command(queue / name, body)
+    client = SimpleNamespace(
+        scheduler=SimpleNamespace(address="tls://127.0.0.1:1"),
+        scheduler_info=lambda n_workers: {"workers": {}},
+    )
+    cluster = resolve({"cluster": CLUSTER | {"kind": kind} | options}).cluster
+    return batch._Jobs(cluster, client, queue / "a b; $(c)" / "key.pem")
+
+
+def poll(watched, times=8):
+    with closing(watched):
+        for _ in range(times):
+            watched.replenish()
+
+
+@pytest.mark.parametrize("kind", DIALECTS)
+def test_a_refused_job_shows_the_words_of_the_queue(queue, kind):
+    watched = idle_jobs(queue, kind)
+    write_command(queue / DIALECTS[kind][0], "echo 'No such queue' >&2; exit 255")
+    with pytest.raises(InputError, match="No such queue"):
+        poll(watched)
+
+
+def test_a_machine_without_the_queue_is_told_so(queue, monkeypatch):
+    watched = idle_jobs(queue, "lsf")
+    monkeypatch.setenv("PATH", str(queue / "nowhere"))
+    with pytest.raises(InputError, match="Cannot run the queue's b"):
+        poll(watched)
+
+
+@pytest.mark.parametrize(
+    ("kind", "state"),
+    [("sge", "Eqw"), ("slurm", "PENDING launch failed requeued held"), ("pbs", "C")],
+)
+def test_failed_jobs_that_stay_listed_are_replaced_and_then_reported(queue, kind, state):
+    with pytest.raises(RunError, match=f"(?s)3 jobs ended without starting a worker.* {state}"):
+        poll(idle_jobs(queue, kind, state))
+    assert jobs(queue, "cancelled") == jobs(queue, "submitted") == [100, 101, 102]
+
+
+def test_lsf_with_no_jobs_left_is_not_taken_for_a_busy_queue(queue):
+    watched = idle_jobs(queue, "lsf")
+    write_command(queue / "bjobs", "echo 'No unfinished job found' >&2; exit 255")
+    with pytest.raises(RunError, match="ended without starting a worker"):
+        poll(watched)
+
+
+@pytest.mark.parametrize(
+    ("kind", "state"),
+    [
+        ("slurm", "PENDING JobHeldAdmin"),
+        ("slurm", "PENDING PartitionTimeLimit"),
+        ("slurm", "PENDING QOSMaxWallDurationPerJobLimit"),
+        ("slurm", "PENDING DependencyNeverSatisfied"),
+        ("pbs", "H"),
+        ("sge", "hqw"),
+        ("lsf", "PSUSP"),
+    ],
+)
+def test_jobs_that_cannot_start_are_reported_and_not_submitted_again(queue, kind, state):
+    with pytest.raises(RunError, match=f"holds every job.* {state}"):
+        poll(idle_jobs(queue, kind, state, jobs=2))
+    assert jobs(queue, "cancelled") == jobs(queue, "submitted") == [100, 101]
+
+
+@pytest.mark.parametrize(
+    ("kind", "state"),
+    [
+        ("slurm", "PENDING Priority"),
+        ("slurm", "PENDING QOSMaxJobsPerUserLimit"),
+        ("pbs", "Q"),
+        ("sge", "qw"),
+        ("lsf", "PEND"),
+    ],
+)
+def test_a_job_that_waits_its_turn_is_left_to_wait(queue, kind, state):
+    poll(idle_jobs(queue, kind, state))
+    assert jobs(queue, "submitted") == [100]
+
+
+@pytest.mark.parametrize("kind", DIALECTS)
+def test_every_queue_gets_a_script_with_tls_and_quoted_paths(queue, kind):
+    poll(idle_jobs(queue, kind, queue="long", account="lab42", walltime="02:00"), times=1)
+    *header, command = (queue / "script").read_text().splitlines()
     assert all(word in "\n".join(header) for word in ("long", "lab42", "02:00"))
-    assert f"--tls-key={key}" in shlex.split(command)
+    assert f"--tls-key={queue / 'a b; $(c)' / 'key.pem'}" in shlex.split(command)
+
+
+@pytest.mark.parametrize("kind", DIALECTS)
+def test_no_walltime_leaves_the_limit_to_the_queue(queue, kind):
+    poll(idle_jobs(queue, kind), times=1)
+    assert "00:30" not in (queue / "script").read_text()
+
+
+@pytest.mark.parametrize(
+    ("walltime", "line"),
+    [(SAMPLE["walltime"], "-W 4:00"), ("00:59:01", "-W 1:00"), ("90", "-W 90")],
+)
+def test_lsf_gets_its_time_in_hours_and_minutes(queue, walltime, line):
+    poll(idle_jobs(queue, "lsf", walltime=walltime), times=1)
+    assert f"#BSUB {line}\n" in (queue / "script").read_text()
 
 
 @pytest.mark.parametrize("bad", [{"queue": "long\nrm x"}, {"directives": ["--qos=a\nrm x"]}])

@@ -1,5 +1,7 @@
 """Settings that say where a screen runs. None of them changes its rows."""
 
+import math
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -19,7 +21,7 @@ class BatchCluster(Group):
     jobs: int = Field(ge=1, description="Jobs to keep in the queue; each is one worker.")
     cores: int = Field(ge=1, description="Cores of each job.")
     memory: ByteSize = Field(gt=0, description="Memory of each job.")
-    walltime: Word | None = Field(None, description="Time limit of each job.")
+    walltime: Word | None = Field(None, description="Each job's time limit, or the queue's own.")
     queue: Word | None = Field(None, description="The queue or partition.")
     account: Word | None = Field(None, description="The account or project to charge.")
     directives: tuple[Line, ...] = Field((), description="More options for the script's header.")
@@ -27,6 +29,16 @@ class BatchCluster(Group):
     interface: Word | None = Field(None, description="The network interface to use, such as ib0.")
     host: Word | None = Field(None, description="The address that the scheduler listens on.")
     log_directory: Word | None = Field(None, description="Where the jobs' own output goes.")
+
+    @property
+    def time_limit(self) -> str | None:
+        """`walltime` as the queue takes it. LSF has no seconds, and reads [hours:]minutes."""
+        clock = re.fullmatch(r"(\d+):(\d+):(\d+)", self.walltime or "")
+        if self.kind != "lsf" or not clock:
+            return self.walltime
+        hours, minutes, seconds = map(int, clock.groups())
+        minutes += 60 * hours + math.ceil(seconds / 60)
+        return f"{minutes // 60}:{minutes % 60:02}"
 
 
 class Resources(Group):
