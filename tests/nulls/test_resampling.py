@@ -5,7 +5,7 @@ from scipy.stats import ks_2samp
 
 import naive
 from building import block_of, rows
-from hsicscreen import InputError, screen
+from hsicscreen import InputError, hsic_test, screen
 from hsicscreen.nulls.overlap import Pair
 from hsicscreen.nulls.resampling import null_draws
 
@@ -48,9 +48,19 @@ def test_independent_pairs_hold_their_level(options):
         assert 0.7 < (pvalues <= t).mean() / t < 1.3
 
 
-def test_ties_with_the_observed_statistic_count():
+@pytest.mark.parametrize("null", ["permutation", "bootstrap"])
+def test_ties_with_the_observed_statistic_count(null):
     table = pd.DataFrame({"x": np.arange(20) == 0, "y": np.arange(20) == 0}, dtype=float)
-    assert rows(table, null="permutation").pvalue.item() == pytest.approx(1 / 20, rel=0.3)
+    assert rows(table, null=null).pvalue.item() == pytest.approx(1 / 20, rel=0.3)
+    assert hsic_test(table.x, table.y, null=null, rng=0).pvalue == pytest.approx(1 / 20, rel=0.3)
+
+
+@pytest.mark.parametrize("shape", [(5,), (30, 100)], ids=["few samples", "many columns"])
+def test_the_bootstrap_of_one_pair_holds_its_level(shape):
+    rng = np.random.default_rng(0)
+    pairs = rng.normal(size=(100, 2, *shape))
+    pvalues = [hsic_test(*pair, null="bootstrap", resamples=99, rng=rng).pvalue for pair in pairs]
+    assert np.mean(np.array(pvalues) <= 0.2) < 0.3
 
 
 def test_too_few_resamples_for_a_lone_hit_are_announced(capsys):

@@ -2,11 +2,14 @@
 
 One variable is resampled many times, and one matrix product meets those copies with all of its
 partners. Each pair's p-value rests on its own draws alone.
+
+The bootstrap's p-values are several times too small on few samples or rare values, so a pair is
+permuted too and keeps the larger p-value.
 """
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -52,11 +55,13 @@ def resampled_pvalues(
 ) -> np.ndarray:
     """The p-value of every pair of a tile that has a class, and 1 elsewhere."""
     pvalues = np.ones(null_class.shape)
+    schemes = [resampling, replace(resampling, bootstrap=False)][: 1 + resampling.bootstrap]
     for x, partners in _same_overlap(left, right, null_class >= 0):
         pairs = Pair.with_each(left, x, right, partners.tolist(), testing.bounds)
         deflations = deflation(left, x, right, partners, pairs[0].bounds[-1])
         bars = np.array([_bars(pair, d) for pair, d in zip(pairs, deflations, strict=True)]).T
-        pvalues[x, partners] = _pvalues(pairs, bars, resampling, (*identity, x, partners[0]))
+        own = (*identity, x, partners[0])
+        pvalues[x, partners] = np.max([_pvalues(pairs, bars, s, own) for s in schemes], axis=0)
     return pvalues
 
 

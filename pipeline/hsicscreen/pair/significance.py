@@ -80,8 +80,9 @@ def hsic_test(
     x, y, kernel, bandwidth, ranks, estimator
         As for `hsic`. For single columns, `kernel` may also be "multiscale".
     null : {"permutation", "bootstrap", "pooled"}
-        The bootstrap draws x and y independently, with replacement. The pool of a single pair is
-        its own permutations, so "pooled" is the same as "permutation".
+        The bootstrap draws x and y independently, with replacement. As that alone is too bold on
+        few samples or rare values, its p-value is never below that of as many permutations. The
+        pool of a single pair is its own permutations, so "pooled" is the same as "permutation".
     resamples : int
     tail : bool
         If no resample reaches the statistic, follow the pair's permutation tail by multilevel
@@ -109,9 +110,13 @@ def hsic_test(
     estimates, generator, n = Estimates(inputs), np.random.default_rng(rng), len(inputs.shared)
 
     found = _resample(estimates, settings.resamples, bootstrap, generator)
-    pvalue = (1 + found.exceedances) / (1 + settings.resamples)
+    exceedances = found.exceedances
+    if bootstrap:
+        permuted = _resample(estimates, settings.resamples, False, generator)
+        exceedances = max(exceedances, permuted.exceedances)
+    pvalue = (1 + exceedances) / (1 + settings.resamples)
     method = "bootstrap" if bootstrap else "permutation"
-    if tail and found.pair is not None and not found.exceedances:
+    if tail and found.pair is not None and not exceedances:
         pvalue, method = _beyond(inputs, found.pair, (pvalue, method), generator)
 
     statistic, nhsic = estimates.at(found.scale, unbiased)
