@@ -41,6 +41,12 @@ def estimate(k, l, unbiased=False):  # noqa: E741
     return (total - 2 * k0.sum(axis=0) @ l0.sum(axis=0) / (n - 2)) / (n * (n - 3))
 
 
+def trimmed(x, shared):
+    """Without the values that lie over three ranges of the shared samples away from them."""
+    low, high = x[shared].min(), x[shared].max()
+    return np.where(np.maximum(low - x, x - high) > 3 * (high - low or np.inf), np.nan, x)
+
+
 def hsic(x, y, kernel="gaussian", unbiased=False, sigma=None, kernel_y=None):
     """hsic and nhsic on the samples where both are observed."""
     x, y = np.asarray(x, float), np.asarray(y, float)

@@ -56,9 +56,11 @@ class TestEstimate:
     def test_equals_the_textbook_formula(self, awkward, kernel, estimator):
         numbers = awkward.assign(label=awkward["label"].cat.codes)
         for x, y in itertools.combinations(awkward, 2):
+            columns = numbers[x], numbers[y]
+            if kernel == "polynomial":  # A wild value outside the overlap does not set its scale.
+                columns = [naive.trimmed(c, numbers[[x, y]].notna().all(axis=1)) for c in columns]
             expected = naive.hsic(
-                numbers[x],
-                numbers[y],
+                *columns,
                 kernel,
                 unbiased=estimator == "unbiased",
                 kernel_y="delta" if y == "label" else None,

@@ -88,8 +88,8 @@ def test_correlations_are_those_of_pandas(gaps):
     table = with_gaps(awkward(150), gaps)
     table.loc[0, "cauchy"] = 1e7
     found = estimates(table)
-    for name, values in (("pearson", table), ("spearman", table.rank())):
-        expected = values.corr().to_numpy()[found.x, found.y]
+    for name in ("pearson", "spearman"):
+        expected = table.corr(name).to_numpy()[found.x, found.y]
         np.testing.assert_allclose(found[name], expected, atol=1e-4)
 
 

@@ -1,7 +1,7 @@
 """What a caller passes for x and y, checked and turned into numbers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from hsicscreen.errors import InputError
 from hsicscreen.settings import resolve
 from hsicscreen.statistic.kernels import Kernel, kernels_for
+from hsicscreen.statistic.trimming import margin_for, trimmed_values
 from hsicscreen.tables.kinds import MAX_CATEGORIES
 
 KernelFunction = Callable[[np.ndarray, np.ndarray], Any]
@@ -77,7 +78,16 @@ def read_inputs(x: Any, y: Any, kernel: Any, bandwidth: Any, ranks: bool, fewest
             f"This needs at least {fewest} samples at which both x and y are observed,"
             f" and there are {len(shared)}."
         )
-    return Inputs(tuple(zip(left, right, strict=True)), shared)
+    return Inputs(tuple(zip(_trimmed(left, shared), _trimmed(right, shared), strict=True)), shared)
+
+
+def _trimmed(scales: list[Variable], shared: np.ndarray) -> list[Variable]:
+    """A variable without its values far outside the shared ones, as a screen sees it."""
+    kernels = [scale.kernel for scale in scales if isinstance(scale.kernel, Kernel)]
+    if not kernels:
+        return scales
+    values = trimmed_values(scales[0].values, shared, margin_for(kernels, adjusted=False))
+    return [replace(scale, values=values) for scale in scales]
 
 
 def _both(choice: Any, option: str) -> tuple[Any, ...]:

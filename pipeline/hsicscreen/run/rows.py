@@ -7,7 +7,7 @@ import numpy as np
 
 from hsicscreen.nulls.adjust import step_of
 from hsicscreen.nulls.calibration import Method
-from hsicscreen.nulls.classes import UNTESTED
+from hsicscreen.nulls.classes import ABSENT, UNTESTED
 from hsicscreen.nulls.pool import Counts
 from hsicscreen.nulls.pvalues import OwnTails, pooled_steps
 from hsicscreen.nulls.resampling import Resampling, resampled_pvalues
@@ -17,6 +17,7 @@ from hsicscreen.run.layout import Tile
 from hsicscreen.run.strongest import contenders
 from hsicscreen.statistic.blocks import Block
 from hsicscreen.statistic.effects import Pairs, effects
+from hsicscreen.statistic.trimming import Part, parts_of
 
 #: Columns of equal length: those of `pairs/`, with x and y as places in their blocks, and the
 #: p-value as its step on the grid.
@@ -57,10 +58,26 @@ def screen_tile(
 
 def tile_rows(job: Job, left: Block, right: Block, tile: Tile, cut: int) -> tuple[Counts, Rows]:
     """The p-values of all pairs as counts, and the rows from step `cut` on."""
-    testing = job.testing()
+    design = job.design()
+    testing = Testing(design.bounds, job.settings.min_samples)
+    parts = parts_of(left, right, job.recipe, design)
+    steps, found = zip(*(_part_rows(job, part, testing, tile, cut) for part in parts), strict=True)
+    if len(found) == 1:
+        return Counts.of(steps[0]).from_key(0), found[0]
+    rows = {name: np.concatenate([part[name] for part in found]) for name in found[0]}
+    order = np.argsort(rows["x"].astype(np.intp) * len(right) + rows["y"], kind="stable")
+    counts = Counts.of(np.concatenate(steps)).from_key(0)
+    return counts, {name: column[order] for name, column in rows.items()}
+
+
+def _part_rows(
+    job: Job, part: Part, testing: Testing, tile: Tile, cut: int
+) -> tuple[np.ndarray, Rows]:
+    """The steps of all of a part's pairs, and its rows."""
+    left, right = part.left, part.right
     scores = score_tile(left, right, testing)
+    scores.null_class[part.elsewhere] = ABSENT
     steps, methods = _steps(job, left, right, scores, testing, tile)
-    counts = Counts.of(steps.ravel()).from_key(0)
 
     chosen = steps >= cut
     everything = chosen.all()
@@ -78,12 +95,12 @@ def tile_rows(job: Job, left: Block, right: Block, tile: Tile, cut: int) -> tupl
     if cut == KEEP_ALL and (untested := step < 0).any():
         for values in rows.values():
             values[untested] = np.nan
-    rows |= {"x": x, "y": y, "n": pairs.n, "step": step, "method": column(methods)}
+    rows |= {"x": part.x[x], "y": part.y[y], "n": pairs.n, "step": step, "method": column(methods)}
     if len(left.scales) > 1:
         rows["scale"] = pairs.scale
     if job.settings.kernel_is_bounded:
         rows["hsic"] = rows["hsic"].astype(job.recipe.dtype)
-    return counts, rows
+    return steps.ravel(), rows
 
 
 def _steps(

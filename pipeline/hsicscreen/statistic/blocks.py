@@ -99,9 +99,16 @@ class Block:
     #: Standardised values and ranks, for Pearson and Spearman.
     linear_rows: np.ndarray
     linear: Tables
+    #: The distinct values, by `ties`, to make trimmed copies from. Empty in a screen without gaps.
+    levels: Tables
 
     def __len__(self) -> int:
         return len(self.observed)
+
+    @property
+    def adjusted(self) -> bool:
+        """Whether there are strata or covariates."""
+        return bool(self.scales[0].null_weights.width.any())
 
     @property
     def unordered(self) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hsicscreen.statistic.blocks import KEPT, WHOLE, Block, Scale, take
+from hsicscreen.statistic.correlations import correlations
 from hsicscreen.statistic.estimators import Traces, centred_trace, divisor, unless_rounding
 from hsicscreen.statistic.gram import gram_traces
 from hsicscreen.statistic.products import Side, inner_products, overlap_sums, squared_norms
@@ -42,8 +43,8 @@ def effects(left: Block, right: Block, pairs: Pairs, unbiased: bool) -> dict[str
         a = take(left, xs)
         b = a if right is left and isinstance(xs, slice) else take(right, ys)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            for column, name in enumerate(("pearson", "spearman")):
-                columns[name][some] = _correlations(a, b, column).ravel()[cells]
+            for name, values in correlations(a, b, cells, pairs.n[some]).items():
+                columns[name][some] = values
             for k, (first, second) in enumerate(zip(a.scales, b.scales, strict=True)):
                 won = slice(None) if len(a.scales) == 1 else pairs.scale[some] == k
                 if len(at := cells[won]):
@@ -174,20 +175,3 @@ def _own_traces(scale: Scale, masks: np.ndarray, unbiased: bool) -> np.ndarray:
         own = centred_trace(joint, row_sums, total**2, overlap, unbiased)
         traces[k] = unless_rounding(own, uncentred, masks.dtype) if unbiased else own
     return traces[:, pattern]
-
-
-def _correlations(left: Block, right: Block, column: int) -> np.ndarray:
-    """Pearson's r of the standardised values (column 0) or ranks (1), on shared samples."""
-    x, y = (Side(b.linear_rows, b.linear.columns(column, 1)).stacked() for b in (left, right))
-    if left.complete and right.complete:
-        for values, block in ((x, left), (y, right)):
-            values -= values.mean(axis=1, keepdims=True)
-            lengths = np.sqrt(np.einsum("ki,ki->k", values, values, dtype=float))
-            values *= np.where(block.unordered, np.nan, 1 / lengths)[:, None]
-        return np.clip(x @ y.T, -1, 1)
-    in_x, in_y = ((block.linear_rows != 0).astype(x.dtype) for block in (left, right))
-    overlap, sum_x, sum_y = in_x @ in_y.T, x @ in_y.T, in_x @ y.T
-    variances = (x**2 @ in_y.T - sum_x**2 / overlap) * (in_x @ (y**2).T - sum_y**2 / overlap)
-    correlations = np.clip((x @ y.T - sum_x * sum_y / overlap) / np.sqrt(variances), -1, 1)
-    correlations[left.unordered] = correlations[:, right.unordered] = np.nan
-    return correlations

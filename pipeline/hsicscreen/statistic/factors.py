@@ -67,7 +67,6 @@ def _variable(values: np.ndarray, categorical: bool, recipe: Recipe, design: Des
         own, levels = design.among(observed), raw.rows[observed] - 1
         rows = (observed.cumsum() * observed).astype(np.uint32)
         adjustment = _Adjustment(own, own.own_basis(linear[1:, 1][levels]), observed, rows)
-        linear = _table(adjustment.apply(raw.rows, linear[1:].T), float)
         # Residuals would break up ties, and with them a sparse variable's low rank.
         if own.is_exhausted:
             sample = tally(values * 0)
@@ -75,6 +74,12 @@ def _variable(values: np.ndarray, categorical: bool, recipe: Recipe, design: Des
             values = values.copy()
             values[observed] = own.residual_values(values[observed])
             sample = tally(values)
+        # Ranks are those of the residuals. Two functions of a covariate share their raw ranks, and
+        # so whatever the adjustment leaves of those.
+        both = np.array(
+            [raw.linear[raw.rows[observed], 0], sample.linear[sample.rows[observed], 1]]
+        )
+        linear = _table(own.remove(both, adjustment.basis), float)
 
     kernels = recipe.kernels
     if categorical or len(sample.levels) == 1:
@@ -90,6 +95,9 @@ def _variable(values: np.ndarray, categorical: bool, recipe: Recipe, design: Des
         "arrangements": raw.arrangements,
         "linear_rows": adjustment.rows if adjustment else raw.rows,
         "linear": linear.astype(recipe.dtype if recipe.least_observed == 1 else float),
+        "levels": _table(raw.levels[None], float)
+        if recipe.least_observed < 1
+        else np.empty((1, 0)),
     }
 
 

@@ -19,6 +19,8 @@ KERNEL_CODES = {
 #: Kernels with a cusp, whose spectra fall slowly.
 ROUGH = (LAPLACE, DISTANCE)
 POLYNOMIAL_DEGREE = 3
+#: The distance kernel's unit is free. Points this far apart can be squared in single precision.
+_FARTHEST = 1e8
 
 
 def evaluate(code: int, x: Any, y: Any) -> Any:
@@ -57,6 +59,11 @@ class Kernel:
     #: Multiplies the median rule.
     width: float = 1.0
 
+    @property
+    def is_bounded(self) -> bool:
+        """Whether it is all one to the other samples how far away an outlier lies."""
+        return self.ranks or KERNEL_CODES[self.name] in (GAUSSIAN, LAPLACE, DELTA)
+
     def points(self, levels: np.ndarray, counts: np.ndarray) -> Points:
         """Place sorted distinct values. They are centred first, so an offset costs no digits."""
         code = KERNEL_CODES[self.name]
@@ -66,8 +73,11 @@ class Kernel:
             levels = midranks(counts)
         if code in (LINEAR, POLYNOMIAL):
             standard, deviation = standardise(levels, counts)
-            return Points(code, standard, deviation**2 if code == LINEAR else 1.0)
+            with np.errstate(over="ignore"):
+                return Points(code, standard, deviation**2 if code == LINEAR else 1.0)
         unit = self.bandwidth or self.width * median_bandwidth(levels, counts)
+        if code == DISTANCE:
+            unit = max(unit, (levels[-1] - levels[0]) / _FARTHEST)
         cumulative = counts.cumsum()
         values = (levels - levels[cumulative.searchsorted(cumulative[-1] / 2)]) / unit
         if code == DISTANCE:

@@ -1,0 +1,104 @@
+"""Pearson's and Spearman's correlations of pairs, on the samples that they share."""
+
+import math
+
+import numpy as np
+
+from hsicscreen.statistic.blocks import Block
+from hsicscreen.statistic.compiled import compiled, inner
+from hsicscreen.statistic.products import Side
+
+#: The columns of `Block.linear`.
+_VALUES, _RANKS = range(2)
+
+
+def correlations(
+    left: Block, right: Block, cells: np.ndarray, n: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Both correlations, by name, at flat places in a tile whose pairs share n samples each."""
+    pearson = _pearson(left, right, _VALUES).ravel()[cells]
+    if left.adjusted or (left.complete and right.complete):
+        return {"pearson": pearson, "spearman": _pearson(left, right, _RANKS).ravel()[cells]}
+
+    x, y = np.divmod(cells, len(right))
+    spearman = np.full_like(pearson, np.nan)
+    same_samples = (n == left.observed[x]) & (n == right.observed[y])
+    if same_samples.any():
+        spearman[same_samples] = _pearson(left, right, _RANKS).ravel()[cells[same_samples]]
+    anew = ~(same_samples | left.unordered[x] | right.unordered[y])
+    spearman[anew] = _ranked_anew(_ranking(left), _ranking(right), x[anew], y[anew])
+    return {"pearson": pearson, "spearman": spearman}
+
+
+def _pearson(left: Block, right: Block, column: int) -> np.ndarray:
+    """Pearson's r of one column of `Block.linear`, for a whole tile."""
+    x, y = (Side(b.linear_rows, b.linear.columns(column, 1)).stacked() for b in (left, right))
+    if left.complete and right.complete:
+        for values, block in ((x, left), (y, right)):
+            values -= values.mean(axis=1, keepdims=True)
+            lengths = np.sqrt(np.einsum("ki,ki->k", values, values, dtype=float))
+            values *= np.where(block.unordered, np.nan, 1 / lengths)[:, None]
+        return np.clip(x @ y.T, -1, 1)
+    in_x, in_y = ((block.linear_rows != 0).astype(x.dtype) for block in (left, right))
+    overlap, sum_x, sum_y = in_x @ in_y.T, x @ in_y.T, in_x @ y.T
+    variances = (x**2 @ in_y.T - sum_x**2 / overlap) * (in_x @ (y**2).T - sum_y**2 / overlap)
+    found = np.clip((x @ y.T - sum_x * sum_y / overlap) / np.sqrt(variances), -1, 1)
+    found[left.unordered] = found[:, right.unordered] = np.nan
+    return found
+
+
+def _ranking(block: Block) -> tuple[np.ndarray, ...]:
+    """Each sample's distinct value, how often each occurs, and the missing samples, packed."""
+    width = block.n_distinct.max() + 1
+    counts = np.array([np.bincount(ties, minlength=width) for ties in block.ties])
+    starts = np.append(0, counts[:, 0].cumsum())
+    missing = np.nonzero(block.ties == 0)[1].astype(np.uint32)
+    return block.ties, counts.astype(np.int32), block.n_distinct, missing, starts
+
+
+@compiled
+def _ranked_anew(left: tuple, right: tuple, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+    """Spearman's correlation with ranks within each overlap, in O(n) a pair."""
+    ties_x, counts_x, distinct_x, missing_x, starts_x = left
+    ties_y, counts_y, distinct_y, missing_y, starts_y = right
+    ranks_x, ranks_y = np.zeros(counts_x.shape[1], np.int32), np.zeros(counts_y.shape[1], np.int32)
+    spare = np.empty(max(len(ranks_x), len(ranks_y)), np.int32)
+    found = np.empty(len(xs))
+    for pair in range(len(xs)):
+        x, y = xs[pair], ys[pair]
+        a, b = ties_x[x], ties_y[y]
+        lost_x, lost_y = (
+            missing_y[starts_y[y] : starts_y[y + 1]],
+            missing_x[starts_x[x] : starts_x[x + 1]],
+        )
+        squares = _rank(a, counts_x[x], lost_x, spare[: distinct_x[x] + 1], ranks_x)
+        squares *= _rank(b, counts_y[y], lost_y, spare[: distinct_y[y] + 1], ranks_y)
+        cross = 0.0
+        for i in range(len(a)):
+            cross += np.float64(ranks_x[a[i]]) * ranks_y[b[i]]
+        found[pair] = cross / math.sqrt(squares)
+    return found
+
+
+@inner
+def _rank(
+    ties: np.ndarray, counts: np.ndarray, lost: np.ndarray, kept: np.ndarray, ranks: np.ndarray
+) -> float:
+    """Twice each distinct value's centred midrank without the `lost` samples; the sum of squares.
+
+    A missing value keeps the rank 0, and so drops out of products.
+    """
+    for k in range(len(kept)):
+        kept[k] = counts[k]
+    for sample in lost:
+        kept[ties[sample]] -= 1
+    kept[0] = balance = 0  # The samples below a value, less those above.
+    for k in range(len(kept)):
+        balance -= kept[k]
+    for k in range(len(kept)):
+        ranks[k] = balance + kept[k]
+        balance += 2 * kept[k]
+    ranks[0], squares = 0, 0.0
+    for k in range(len(kept)):
+        squares += np.float64(ranks[k]) * ranks[k] * kept[k]
+    return squares

@@ -1,0 +1,132 @@
+"""Keep values far outside a pair's overlap away from that pair.
+
+A variable is factored once, on all of its samples. A wild value then takes all of its digits, its
+standard deviation or its stratum's mean, even for a partner that is missing at that sample. Such
+a partner meets a *trimmed* copy of the variable, factored without the value.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hsicscreen.statistic.blocks import Block, take
+from hsicscreen.statistic.compiled import compiled
+from hsicscreen.statistic.design import Design
+from hsicscreen.statistic.factors import factor_block
+from hsicscreen.statistic.kernels import Kernel
+from hsicscreen.statistic.recipe import Recipe
+
+#: A value is wild if it lies this many times the overlap's range beyond that range. Where its size
+#: reaches no other sample's features, only the digits of Pearson's r are at stake.
+_MARGIN, _BOUNDED_MARGIN = 3.0, 1e4
+
+
+def margin_for(kernels: Sequence[Kernel], adjusted: bool) -> float:
+    """How many ranges of an overlap a value may lie beyond it, under these kernels."""
+    return _BOUNDED_MARGIN if all(k.is_bounded for k in kernels) and not adjusted else _MARGIN
+
+
+def trimmed_values(values: np.ndarray, shared: np.ndarray, margin: float) -> np.ndarray:
+    """Values of (samples, columns), with NaN for those that are wild for the `shared` samples."""
+    low, high = values[shared].min(axis=0), values[shared].max(axis=0)
+    reach = margin * float((high - low).max()) or np.inf
+    return np.where((values < low - reach) | (values > high + reach), np.nan, values)
+
+
+@dataclass(frozen=True)
+class Part:
+    """Two blocks that stand for some pairs of a tile."""
+
+    left: Block
+    right: Block
+    #: Each variable's place in the tile.
+    x: np.ndarray
+    y: np.ndarray
+    #: The pairs of these blocks that another part stands for, or none does.
+    elsewhere: np.ndarray
+
+
+def parts_of(left: Block, right: Block, recipe: Recipe, design: Design) -> Iterator[Part]:
+    """The tile itself, and then trimmed copies for the pairs that need them. None is larger."""
+    whole = left, right, np.arange(len(left), dtype=np.int16), np.arange(len(right), dtype=np.int16)
+    if left.complete and right.complete:
+        yield Part(*whole, np.zeros((len(left), len(right)), bool))
+        return
+    margin = margin_for(recipe.kernels, design.adjusts)
+    cuts_x = _cuts(left, right, margin)
+    cuts_y = (cuts_x if right is left else _cuts(right, left, margin)).transpose(0, 2, 1)
+    # 1 where x is trimmed, 2 where y is, and 3 where both are.
+    sides = np.where(cuts_y.any(axis=0), 2, 0) + cuts_x.any(axis=0)
+    if right is left:
+        sides = np.triu(sides, 1)
+    yield Part(*whole, sides > 0)
+
+    # Pairs that trim the same sides go together, so that a whole side needs no factoring.
+    for side in np.unique(sides[sides > 0]):
+        x, y = np.nonzero(sides == side)
+        for some, a, xs, rows in _copies(left, x, cuts_x[:, x, y], recipe, design):
+            cuts = cuts_y[:, x[some], y[some]]
+            for few, b, ys, columns in _copies(right, y[some], cuts, recipe, design):
+                elsewhere = np.ones((len(a), len(b)), bool)
+                elsewhere[rows[few], columns] = False
+                yield Part(a, b, xs, ys, elsewhere)
+
+
+def _copies(
+    block: Block, variables: np.ndarray, cuts: np.ndarray, recipe: Recipe, design: Design
+) -> Iterator[tuple[np.ndarray, Block, np.ndarray, np.ndarray]]:
+    """Blocks of the copies that pairs need: which pairs, the block, its originals, their places."""
+    copies, copy_of = np.unique(np.vstack([variables, cuts]).T, axis=0, return_inverse=True)
+    for first in range(0, len(copies), len(block)):
+        some = copies[first : first + len(block)]
+        pairs, originals = np.flatnonzero(copy_of // len(block) == first // len(block)), some[:, 0]
+        if some[:, 1:].any():
+            values = (_values(block, *copy) for copy in some)
+            categorical = [False] * len(some)
+            made = factor_block(values, categorical, recipe, replace(design, order=None))
+        else:
+            made = take(block, originals)
+        yield pairs, made, originals.astype(np.int16), copy_of[pairs] - first
+
+
+def _values(block: Block, variable: int, lowest: int, highest: int) -> np.ndarray:
+    """A variable's values, less that many of its lowest and its highest distinct ones."""
+    levels = block.levels.of(variable)[:, 0].copy()
+    levels[: 1 + lowest] = levels[len(levels) - highest :] = np.nan
+    return levels[block.ties[variable]]
+
+
+def _cuts(block: Block, partners: Block, margin: float) -> np.ndarray:
+    """How many distinct values are wild, at the low and the high end: (2, variables, partners)."""
+    cuts = np.zeros((2, len(block), len(partners)), np.int32)
+    observed = np.ascontiguousarray((partners.ties != 0).T)
+    for k in np.flatnonzero(~block.categorical).tolist():
+        ties, levels = block.ties[k], block.levels.of(k)[1:, 0]
+        order = ties.argsort()[len(ties) - block.observed[k] :]
+        _count_wild(levels.copy(), ties, order, observed, margin, cuts[0, k], cuts[1, k])
+    return cuts
+
+
+@compiled
+def _count_wild(
+    levels: np.ndarray,
+    ties: np.ndarray,
+    order: np.ndarray,
+    observed: np.ndarray,
+    margin: float,
+    below: np.ndarray,
+    above: np.ndarray,
+) -> None:
+    for partner in range(len(below)):
+        first, last = 0, len(order) - 1
+        while first < last and not observed[order[first], partner]:
+            first += 1
+        while first < last and not observed[order[last], partner]:
+            last -= 1
+        low, high = levels[ties[order[first]] - 1], levels[ties[order[last]] - 1]
+        reach = margin * (high - low)
+        while reach > 0 and levels[below[partner]] < low - reach:
+            below[partner] += 1
+        while reach > 0 and levels[-1 - above[partner]] > high + reach:
+            above[partner] += 1
