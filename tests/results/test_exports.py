@@ -1,11 +1,13 @@
 import csv
 
 import networkx as nx
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
 
+import hsicscreen
 from hsicscreen import InputError
 from hsicscreen.results import network
 from hsicscreen.results.matrices import clump
@@ -38,7 +40,13 @@ def test_graphml_reads_back_with_its_names_and_weights(result, tmp_path):
     assert graph.number_of_edges() == result.manifest.n_discoveries
     assert graph["<u>a</u>"]["=1+1"]["weight"] == result.matrix().loc["<u>a</u>", "=1+1"]
     assert graph.nodes["group"]["kind"] == "categorical"
-    assert "spearman" not in graph["group"]["=1+1"]
+    assert abs(graph["group"]["=1+1"]["spearman"]) > 0.5
+
+
+def test_null_attributes_are_left_off_an_edge(result):
+    edges = pa.record_batch({"x": ["twin"], "y": ["group"], "nhsic": [0.5], "spearman": [None]})
+    graph = network.graph([edges], result.variables)
+    assert graph["twin"]["group"] == {"weight": 0.5, "nhsic": 0.5}
 
 
 def test_graph_too_large_for_memory_is_refused(result, monkeypatch):
@@ -105,3 +113,29 @@ def test_a_chain_does_not_become_one_group():
 def test_groups_need_all_pairs(targeted):
     with pytest.raises(InputError, match="all pairs"):
         targeted.groups()
+
+
+AWKWARD = ["variable", "variable_", "__index_level_0__", "=a", "'=a", "a b", "a\nb", "a\tb"]
+AWKWARD += [r"a\tb", "a\x01", r"a\x01"]
+
+
+@pytest.fixture(scope="module")
+def awkward():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(50, 1)) + 0.2 * rng.normal(size=(50, len(AWKWARD)))
+    return hsicscreen.screen(pd.DataFrame(values, columns=AWKWARD), progress=False)
+
+
+def test_no_name_collides_with_the_labels_of_a_matrix(awkward, tmp_path):
+    awkward.export.matrix(tmp_path / "matrix.parquet")
+    assert list(awkward.matrix()) == AWKWARD
+    for path in (tmp_path / "matrix.parquet", awkward.directory / "matrix" / "nhsic.parquet"):
+        assert_frame_equal(pd.read_parquet(path), awkward.matrix())
+
+
+def test_no_two_names_become_one_node(awkward, tmp_path):
+    awkward.export.graphml(tmp_path / "network.graphml")
+    graph = nx.read_graphml(tmp_path / "network.graphml")
+    assert set(graph) == set(AWKWARD) - {"a\x01"} | {r"a\x01_"}
+    awkward.export.nodes(tmp_path / "nodes.csv")
+    assert pd.read_csv(tmp_path / "nodes.csv")["name"].nunique() == len(AWKWARD)

@@ -56,6 +56,40 @@ def test_only_the_hit_on_four_samples_is_marked_fragile(shapes):
     assert named(shapes.top(6).query("fragile")) == {("rare x", "rare y")}
 
 
+@pytest.mark.parametrize(
+    ("size", "spread", "options"),
+    [
+        (2, 0, {"strata": "g"}),
+        (3, 0, {"strata": "g"}),
+        (5, 1, {"strata": "g"}),
+        (2, 0.7, {"strata": "g"}),
+        (2, 0, {"covariates": "c"}),
+    ],
+)
+def test_under_a_design_parabolas_are_listed_and_lines_are_not(size, spread, options):
+    rng = np.random.default_rng(0)
+    n, slopes = 300, np.linspace(0.25, 0.95, 40)
+    g, c = np.arange(n) // size, rng.normal(size=n)
+    lines = slopes * rng.normal(size=(n, 1)) + np.sqrt(1 - slopes**2) * rng.normal(size=(n, 40))
+    x = rng.uniform(-2, 2, n)
+    table = pd.DataFrame(lines).assign(x=x, y=x**2 + 0.2 * rng.normal(size=n))
+    table = table.mul(np.exp(spread * rng.normal(size=n))[g], axis=0)
+    table = table.assign(g=g) if "strata" in options else table.add(c, axis=0).assign(c=c)
+    result = hsicscreen.screen(table, progress=False, **options)
+    assert result.manifest.n_discoveries > 300
+    assert named(result.top(nonlinear=True)) == {("x", "y")}
+
+
+def test_a_boolean_target_is_ranked_as_with_0_and_1():
+    x = np.random.default_rng(0).normal(size=200)
+    table = pd.DataFrame({"x": x, "flag": abs(x) > 1, "number": 1.0 * (abs(x) > 1)})
+    result = hsicscreen.screen(table, target="flag,number", progress=False)
+    hits = result.top(nonlinear=True)
+    assert named(hits) == {("x", "flag"), ("x", "number")}
+    assert hits["excess"][0] == pytest.approx(hits["excess"][1], abs=1e-3)
+    assert "no order" not in " ".join(remarks(hits, result))
+
+
 def textbook_share(x, y, removed):
     """The linear kernel's share, from dense Gram matrices and one sample at a time."""
 
@@ -90,10 +124,12 @@ def test_shared_outliers_are_fragile_and_a_trend_is_not(kernel):
 
 
 def test_remarks_say_which_pairs_the_ranking_could_not_see(study):
-    result = hsicscreen.screen(study[["<u>a</u>", "$x_1$", "group"]], top_k=1, progress=False)
+    table = study[["<u>a</u>", "$x_1$"]].assign(site=list("abcd") * 50)
+    result = hsicscreen.screen(table, top_k=1, progress=False)
     said = " ".join(remarks(result.top(nonlinear=True), result))
-    assert "Categories have no order" in said
+    assert "categories have no order" in said
     assert "--top-k" in said
+    assert result.matrix("pearson")["site"].isna().all()
 
 
 def test_top_without_its_input_ranks_the_same_and_says_what_is_missing(result, moved):

@@ -94,6 +94,20 @@ def test_report_without_its_input_says_what_is_missing(moved):
     assert "$x_1$" in page.texts
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning:hsicscreen.results")
+def test_report_takes_extreme_values_and_names_the_covariates_of_a_pattern():
+    x, noise, first, second = np.random.default_rng(0).normal(size=(4, 100))
+    table = pd.DataFrame({"huge": 3e307 * x, "tiny": 1e-300 * (x + noise / 3)})
+    result = hsicscreen.screen(
+        table.assign(PC1=first, PC2=second), covariates="*PC*", progress=False
+    )
+    assert result.top()["fragile"].tolist() == [False]
+    page = read(result.report())
+    assert "adjusted for PC1, PC2." in page.text
+    assert "*PC*" not in page.text
+    assert "huge / 1e307" in "".join(page.pictures)
+
+
 def test_chromium_shows_every_picture_and_fetches_nothing(report, tmp_path):
     chromium = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
     # The report allows no script, so a page around it reports what the browser made of it.

@@ -100,7 +100,7 @@ def test_matrix_of_a_subset_keeps_the_order_asked_for(tiled):
     assert_frame_equal(tiled.matrix("pearson", down), whole.loc[down, down])
     assert_frame_equal(tiled.matrix("pearson", down, across), whole.loc[down, across])
     assert whole.loc["twin", "twin"] == 1
-    assert np.isnan(whole.loc["group", "group"])
+    assert whole.loc["group", "group"] == 1
     assert tiled.matrix("method").loc["late", "early"] == "untested"
 
 
@@ -193,3 +193,35 @@ def test_top_imports_nothing_heavy(result):
     )
     command = [sys.executable, "-c", script, result.directory]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip() == ""
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda t: t[1:],
+        lambda t: t.assign(twin=t["noise"]),
+        lambda t: t.assign(twin=t["early"]),
+        lambda t: t.assign(twin=t["group"]),
+    ],
+)
+def test_another_table_is_not_taken_for_the_input(result, study, change):
+    with pytest.raises(InputError, match="not the table that was screened"):
+        result.top(data=change(study))
+    with pytest.raises(InputError, match="not the table that was screened"):
+        result.plot.pair("twin", "twin copy", data=change(study))
+    assert_frame_equal(result.top(data=study.assign(more=1)), result.top())
+
+
+def test_another_table_is_noticed_under_strata(study):
+    table = study[["twin", "twin copy", "group"]]
+    result = hsicscreen.screen(table, strata="group", progress=False)
+    assert result.top(data=table.copy())["fragile"].notna().all()
+    with pytest.raises(InputError, match="other contents"):
+        result.top(data=table.assign(twin=study["noise"]))
+
+
+def test_a_frame_that_was_changed_after_its_screen_gives_no_marks(study):
+    table = study[["twin", "twin copy"]].copy()
+    result = hsicscreen.screen(table, progress=False)
+    table["twin"] = study["noise"]
+    assert "another correlation" in result.top().attrs["unchecked"]

@@ -1,6 +1,7 @@
 """Files for other programs: Cytoscape, Gephi, R and spreadsheets."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -16,6 +17,7 @@ from hsicscreen.errors import InputError, require
 from hsicscreen.results.network import node_table
 from hsicscreen.results.text import printable
 from hsicscreen.store.atomic import atomic
+from hsicscreen.store.pairs import labelled_matrix
 from hsicscreen.store.paths import local_path
 
 if TYPE_CHECKING:
@@ -28,7 +30,10 @@ TABLE_SUFFIXES = (*DELIMITERS, ".parquet")
 TEXT = (pa.string(), pa.large_string())
 
 #: A spreadsheet runs a cell that starts so as a formula, even a quoted one (OWASP ASVS 1.2.10).
-FORMULA = r"^([=+\-@\t\r\x00])"
+#: Names that look escaped are escaped again, so that no two become one.
+FORMULA = r"^('*[=+\-@\t\r\x00])"
+
+NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 #: Cytoscape's names for the two ends of an edge.
 ENDS = {"x": "source", "y": "target"}
@@ -63,8 +68,7 @@ class Exports:
         networkx = require("networkx", "network")
         with destination(path, [".graphml"], overwrite) as temporary:
             graph = self._result.to_networkx(**selection)
-            # XML has no way to write most control characters.
-            networkx.write_graphml(networkx.relabel_nodes(graph, printable), temporary)
+            networkx.write_graphml(networkx.relabel_nodes(graph, _xml_names(graph)), temporary)
             return graph.number_of_edges()
 
     def matrix(
@@ -78,9 +82,11 @@ class Exports:
         """`Result.matrix`, with the row labels as its first column."""
         with destination(path, TABLE_SUFFIXES, overwrite) as temporary:
             matrix = self._result.matrix(column, variables)
-            while matrix.index.name in matrix.columns:
-                matrix.index.name += "_"
-            return _write_frame(matrix, temporary, Path(path).suffix, index=True)
+            table = labelled_matrix(matrix.to_numpy(), list(matrix.index), list(matrix))
+            labels_first = table.select([matrix.shape[1], *range(matrix.shape[1])])
+            return _write(
+                labels_first.to_batches(), labels_first.schema, temporary, Path(path).suffix
+            )
 
     def groups(self, path: Destination, *, overwrite: bool = False, **options: Any) -> int:
         """`Result.groups`."""
@@ -104,10 +110,20 @@ def destination(path: Destination, suffixes: Sequence[str], overwrite: bool) -> 
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
-def _write_frame(frame: pd.DataFrame, path: Path, suffix: str, *, index: bool = False) -> int:
-    table = pa.Table.from_pandas(frame, preserve_index=index)
-    if index:
-        table = table.select([frame.index.name, *frame.columns])
+def _xml_names(names: Collection[str]) -> dict[str, str]:
+    """New names, which no other has, for those that XML cannot hold."""
+    renamed, taken = {}, set(names)
+    for name in filter(NOT_XML.search, names):
+        spelled = printable(name)
+        while spelled in taken:
+            spelled += "_"
+        renamed[name] = spelled
+        taken.add(spelled)
+    return renamed
+
+
+def _write_frame(frame: pd.DataFrame, path: Path, suffix: str) -> int:
+    table = pa.Table.from_pandas(frame, preserve_index=False)
     return _write(table.to_batches(), table.schema, path, suffix)
 
 

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hsicscreen.results.values import power_of_two
+
 #: The most samples taken out, and the largest share of a small table that they may be.
 HANDFUL = 5
 HANDFUL_SHARE = 0.1
@@ -66,14 +68,17 @@ def _levels(values: pd.Series, settings: Mapping[str, Any]) -> tuple[np.ndarray,
         codes, categories = pd.factorize(values)
         return codes, np.eye(len(categories))
     x = (values.rank() if settings["ranks"] else values).to_numpy(float)
-    x = x - np.median(x)
+    unit = power_of_two(x)
+    x = x / unit - np.median(x / unit)
     steps = np.linspace(0, 1, CUTS)
     cuts = np.union1d(np.quantile(np.unique(x), steps), x.min() + np.ptp(x) * steps)
     _, codes, counts = np.unique(cuts.searchsorted(x), return_inverse=True, return_counts=True)
-    return codes, _gram(np.bincount(codes, x) / counts, counts, settings)
+    return codes, _gram(np.bincount(codes, x) / counts, counts, unit, settings)
 
 
-def _gram(levels: np.ndarray, counts: np.ndarray, settings: Mapping[str, Any]) -> np.ndarray:
+def _gram(
+    levels: np.ndarray, counts: np.ndarray, unit: float, settings: Mapping[str, Any]
+) -> np.ndarray:
     """A kernel that heeds outliers as the screen's did. The screen's own would import numba."""
     span = np.ptp(levels) or 1.0
     levels = levels / span  # Squares of the raw values might overflow.
@@ -87,5 +92,8 @@ def _gram(levels: np.ndarray, counts: np.ndarray, settings: Mapping[str, Any]) -
     apart = gaps > 0
     weights = np.outer(counts, counts)[apart]
     median = np.quantile(gaps[apart], 0.5, weights=weights, method="inverted_cdf")
-    bandwidth = settings["bandwidth"] / span if settings["bandwidth"] else median / np.sqrt(2)
-    return np.exp(-0.5 * (gaps / bandwidth) ** 2)
+    bandwidth = (
+        settings["bandwidth"] / unit / span if settings["bandwidth"] else median / np.sqrt(2)
+    )
+    with np.errstate(over="ignore"):
+        return np.exp(-0.5 * (gaps / bandwidth) ** 2)

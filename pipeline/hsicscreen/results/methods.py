@@ -1,5 +1,6 @@
 """A paragraph for a paper, saying what this screen did."""
 
+from hsicscreen.results.text import printable
 from hsicscreen.store.manifest import Manifest
 
 _KERNELS = {
@@ -29,6 +30,7 @@ def methods_paragraph(manifest: Manifest, *, categorical: bool, gaps: bool) -> s
         kernel += f" of bandwidth {settings['bandwidth']:g}"
     elif settings["kernel"] in ("gaussian", "laplace"):
         kernel += ", with each variable's bandwidth set by its median non-zero pairwise distance"
+    covariates = ", ".join(map(printable, manifest.covariates or settings["covariates"]))
     sentences = [
         f"We tested {manifest.n_tests:,} pairs among {manifest.n_variables:,} variables in"
         f" {manifest.n_samples:,} samples for dependence with the Hilbert–Schmidt independence"
@@ -38,8 +40,7 @@ def methods_paragraph(manifest: Manifest, *, categorical: bool, gaps: bool) -> s
         categorical and "Categorical variables were given the delta kernel.",
         gaps and "Each pair used the samples observed in both variables; nothing was imputed.",
         settings["strata"] and f"Samples were compared only within levels of {settings['strata']}.",
-        settings["covariates"]
-        and f"Kernel features were approximately adjusted for {', '.join(settings['covariates'])}.",
+        covariates and f"Kernel features were approximately adjusted for {covariates}.",
         f"Effect sizes are normalised HSIC from the {manifest.estimator} estimator, computed"
         f" {'at full rank' if settings['exact'] else 'from low-rank kernel factors'}.",
         f"P-values test the biased statistic against {_NULLS[settings['null']].format(**settings)}"

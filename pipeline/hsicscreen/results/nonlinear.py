@@ -1,11 +1,20 @@
 """The dependence that a monotone trend does not explain."""
 
+from functools import partial
+
 import numpy as np
 
 from hsicscreen.results.scan import Ranking
+from hsicscreen.store.manifest import Manifest
 
-#: Independent variables have a biased nhsic of up to about this over n.
+#: Independent variables have a biased nhsic of up to about this over their degrees of freedom.
 CHANCE = 5.0
+
+#: Strata of uneven spread raise that. Lines reached 21 where spreads differed a thousandfold.
+MOST_CHANCE = 40.0
+
+#: Between those two, a pair's p-value must be this far below that of its correlation.
+SURPRISE = 1e-4
 
 #: nhsic is computed only to this accuracy, so a smaller excess means nothing at any n.
 ACCURACY = 1e-3
@@ -15,31 +24,53 @@ STEP_SHARE = 0.2
 
 
 def excess(
-    nhsic: np.ndarray,
-    spearman: np.ndarray | float = 0.0,
-    pearson: np.ndarray | float = 0.0,
-    n: np.ndarray | None = None,
+    nhsic: np.ndarray, spearman: np.ndarray | float = 0.0, pearson: np.ndarray | float = 0.0
 ) -> np.ndarray:
-    """`nhsic` less the larger squared correlation; NaN where chance or a step gives as much.
+    """`nhsic` less the larger squared correlation.
 
     `nhsic` is on the scale of a squared correlation: it equals r² for a linear kernel or two binary
     variables, and lies below it for a noisy line. Spearman's ρ discounts any monotone curve.
     Pearson's r discounts a cluster of samples that is extreme in both variables, which ranks hide.
-    A categorical variable has no order and no correlation, so its pairs get NaN.
+    Three or more categories have no order and no correlation, so their pairs get NaN.
 
     Examples
     --------
-    A parabola, a line, and a pair too weak for its 20 samples:
+    A parabola and a line:
 
-    >>> nhsic, rho = np.array([0.4, 0.7, 0.2]), np.array([0.0, 0.9, 0.0])
-    >>> excess(nhsic, rho, rho, n=np.array([200, 200, 20]))
-    array([0.4, nan, nan])
+    >>> nhsic, rho = np.array([0.4, 0.7]), np.array([0.0, 0.9])
+    >>> excess(nhsic, rho, rho)
+    array([ 0.4 , -0.11])
     """
-    unexplained = nhsic - np.maximum(spearman * spearman, pearson * pearson)
-    if n is None:
+    return nhsic - np.maximum(spearman * spearman, pearson * pearson)
+
+
+def by_excess(manifest: Manifest) -> Ranking:
+    """Ranks a screen's pairs by `excess`, but not those to which chance or a step gives as much."""
+    return Ranking(("nhsic", "spearman", "pearson", "n", "pvalue"), partial(_score, manifest))
+
+
+def _score(manifest: Manifest, *columns: np.ndarray) -> np.ndarray:
+    unexplained = excess(*columns[:3])
+    if len(columns) < 5:
         return unexplained
-    least = np.maximum(CHANCE / n + ACCURACY, STEP_SHARE * nhsic)
+    nhsic, _, _, n, pvalue = columns
+    chance = _chance(manifest, n, nhsic - unexplained, pvalue)
+    least = np.maximum(chance + ACCURACY, STEP_SHARE * nhsic)
     return np.where(unexplained > least, unexplained, np.nan)
 
 
-NONLINEAR = Ranking(("nhsic", "spearman", "pearson", "n"), excess)
+def _chance(manifest: Manifest, n: np.ndarray, trend: np.ndarray, pvalue: np.ndarray) -> np.ndarray:
+    """The most excess that chance gives to pairs whose squared correlation is `trend`.
+
+    Under strata or covariates it depends on the values, and only the p-value knows by how much.
+    """
+    settings, total = manifest.settings, manifest.n_samples
+    if not (settings["strata"] or settings["covariates"]):
+        return CHANCE / np.maximum(n, 1)
+    # Strata of two leave the least freedom, and lose it fastest to gaps. Format 1 records none.
+    whole = manifest.freedom or total / 2
+    freedom = np.maximum(n - (total - whole), whole * (n / total) ** 2).clip(1)
+    # A pair's own resamples give no p-value below 1/resamples.
+    reach = 0 if settings["null"] == "pooled" else settings["resamples"] ** -0.5
+    is_surprising = pvalue <= max(SURPRISE, reach) * np.exp(-freedom * trend / 2)
+    return np.where(is_surprising, CHANCE, MOST_CHANCE) / freedom

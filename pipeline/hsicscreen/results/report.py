@@ -73,6 +73,7 @@ def _words(result: "Result") -> dict[str, Any]:
     manifest, variables, kept = result.manifest, result.variables, result._kept
     files = {role: Path(i.path).name for role, i in manifest.inputs.items() if i.path}
     share = manifest.n_discoveries / max(manifest.n_tests, 1)
+    covariates = manifest.covariates or manifest.settings["covariates"]
     left_out = variables.groupby("left_out", sort=False, observed=True)["name"]
     return {
         "title": files.get("table", "a table"),
@@ -85,7 +86,7 @@ def _words(result: "Result") -> dict[str, Any]:
             (reason, len(names), list(map(printable, names.head(NAMED))))
             for reason, names in left_out
         ],
-        "settings": files | manifest.settings,
+        "settings": files | manifest.settings | {"covariates": covariates},
         "methods": methods_paragraph(
             manifest,
             categorical=(kept["kind"] == "categorical").any(),

@@ -16,10 +16,10 @@ from hsicscreen.results.exports import Exports
 from hsicscreen.results.fragility import fragile
 from hsicscreen.results.matrices import clump, spread
 from hsicscreen.results.network import graph
-from hsicscreen.results.nonlinear import NONLINEAR, excess
+from hsicscreen.results.nonlinear import by_excess, excess
 from hsicscreen.results.scan import STRONGEST, Filter, PairFiles
 from hsicscreen.results.summary import facts
-from hsicscreen.results.values import RawValues
+from hsicscreen.results.values import MOST_CHECKED, RawValues
 from hsicscreen.store.finished import FinishedFolder
 
 if TYPE_CHECKING:
@@ -171,8 +171,8 @@ class Result:
             The most rows to return.
         nonlinear : bool
             Rank by `excess`, which is `nhsic` less the larger squared correlation, and drop pairs
-            that have no more of it than chance or a monotone step gives. Categorical variables have
-            no order for a trend to follow, so their pairs are not ranked.
+            that have no more of it than chance or a monotone step gives. Three or more categories
+            have no order for a trend to follow, so their pairs are not ranked.
         check : bool
             Reread the raw values to fill in `fragile`.
         data : table, optional
@@ -195,7 +195,7 @@ class Result:
         if not check or hits.empty:
             return hits
         try:
-            values = self.values([*hits["x"], *hits["y"]], data=data)
+            values = self._values.read([*hits["x"], *hits["y"]], data, self._kept, lambda: hits)
         except InputError as error:
             if data is not None:
                 raise
@@ -240,7 +240,7 @@ class Result:
         matrix = pd.DataFrame(cells, pd.Index(rows, name="variable"), list(columns), copy=False)
         if column in UNIT_DIAGONAL:
             kept = self._kept
-            own = kept["name"][(kept["kind"] != "categorical") | (column == "nhsic")]
+            own = kept["name"][~self._unordered | (column == "nhsic")]
             own = matrix.index.intersection(matrix.columns).intersection(own)
             cells[matrix.index.get_indexer(own), matrix.columns.get_indexer(own)] = 1
         return matrix
@@ -290,7 +290,9 @@ class Result:
             The input, if it has moved or was passed from memory. A dict gives several tables by
             role: "table", "against" and "samples".
         """
-        return self._values.read(self._numbered(variables), data)
+        names = list(self._numbered(variables))
+        checked = names[:MOST_CHECKED]
+        return self._values.read(names, data, self._kept, lambda: self.pairs(among=checked))
 
     def report(
         self, path: str | PathLike[str] | None = None, *, data: Any = None, overwrite: bool = False
@@ -347,6 +349,11 @@ class Result:
         variables = self.variables
         return variables[variables["left_out"].isna()].reset_index(drop=True)
 
+    @property
+    def _unordered(self) -> pd.Series:
+        """Which kept variables have no correlations. Two categories have a kernel of rank 1."""
+        return (self._kept["kind"] == "categorical") & (self._kept["rank"] > 1)
+
     def _numbered(self, names: Names | None) -> dict[str, int]:
         """Kept variables' numbers by name, in the order given; None means all."""
         known = {name: number for number, name in enumerate(self._kept["name"].tolist())}
@@ -390,11 +397,11 @@ class Result:
         wanted = self._filter(max_q=alpha if max_q is None else max_q, **where)
         if n is not None:
             return self._files.best(
-                _count(n), wanted, NONLINEAR if nonlinear else STRONGEST
+                _count(n), wanted, by_excess(self.manifest) if nonlinear else STRONGEST
             ).to_reader()
         batches = self._files.scan(wanted)
         if nonlinear:
-            batches = (batch.filter(NONLINEAR.admits(batch)) for batch in batches)
+            batches = (batch.filter(by_excess(self.manifest).admits(batch)) for batch in batches)
         return pa.RecordBatchReader.from_batches(self._files.schema, batches)
 
 

@@ -9,6 +9,7 @@ from itertools import islice, takewhile
 from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -109,8 +110,8 @@ class Ranking:
     columns: tuple[str, ...]
     score: Callable[..., np.ndarray]
 
-    def admits(self, rows: pa.RecordBatch) -> np.ndarray:
-        return ~np.isnan(self.score(*(numbers(rows[name]) for name in self.columns)))
+    def admits(self, rows: pa.RecordBatch | pd.DataFrame) -> np.ndarray:
+        return ~np.isnan(self.score(*(np.asarray(rows[name]) for name in self.columns)))
 
 
 STRONGEST = Ranking(("nhsic",), np.asarray)

@@ -63,8 +63,8 @@ def remarks(hits: pd.DataFrame, result: "Result") -> list[str]:
         lines.append("No discovery has more dependence than a monotone trend explains.")
     else:
         lines.append("No discovery meets those conditions.")
-    if nonlinear and (result._kept["kind"] == "categorical").any():
-        lines.append("Categories have no order and so no trend: their pairs are not ranked here.")
+    if nonlinear and result._unordered.any():
+        lines.append("Three or more categories have no order, so their pairs are not ranked here.")
     if nonlinear and result.manifest.settings["top_k"]:
         lines.append("The screen's --top-k went by nhsic, so it may have dropped nonlinear hits.")
     if (hits["method"] == "extrapolated").any():

@@ -77,21 +77,22 @@ def write_matrix(
     if columns is None:
         matrix[y, x] = values
         np.fill_diagonal(matrix, 1 if column == "nhsic" else np.nan)
+    write_table(path, labelled_matrix(matrix, rows, columns or rows))
 
+
+def labelled_matrix(matrix: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> pa.Table:
+    """A matrix with its row labels as a last column, which pandas takes for the index."""
+    label = _LABELS
+    while label in columns:
+        label += "_"
     # pandas takes a second to convert 2,000 columns, so it gives only the index and its metadata.
-    headings = list(columns or rows)
-    template = pd.DataFrame(
-        0.0, pd.Index(rows, name=_LABELS), [_LABELS if _LABELS in headings else "_"]
-    )
-    labelled = pa.Table.from_pandas(template)
+    index = pa.Table.from_pandas(pd.DataFrame({label: rows}).set_index(label))
+    metadata = index.schema.pandas_metadata
+    metadata["columns"][0]["name"] = _LABELS
     arrays = [pa.array(column, from_pandas=True) for column in matrix.T]
-    names_with_index = [*headings, labelled.column_names[1]]
-    metadata = json.loads(labelled.schema.metadata[b"pandas"])
-    del metadata["columns"][0]
-    table = pa.table(
-        [*arrays, labelled[1]], names_with_index, metadata={"pandas": json.dumps(metadata)}
+    return pa.table(
+        [*arrays, index[0]], [*columns, label], metadata={"pandas": json.dumps(metadata)}
     )
-    write_table(path, table)
 
 
 def write_table(path: Path, table: pa.Table) -> None:

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from hsicscreen.errors import InputError
+from hsicscreen.results.nonlinear import by_excess
 from hsicscreen.results.plots.canvas import grid, new_axes, say
 from hsicscreen.results.plots.heatmap import draw_heatmap
 from hsicscreen.results.plots.network import draw_network
@@ -133,7 +134,8 @@ class Plots:
     ) -> Axes:
         """`hits`, or the pairs that `Result.top` selects, as a network."""
         hits = self._result.top(n, check=False, **selection) if hits is None else hits
-        return draw_network(ax or new_axes(9.0, 7.0), hits)
+        nonlinear = by_excess(self._result.manifest).admits(hits)
+        return draw_network(ax or new_axes(9.0, 7.0), hits, nonlinear)
 
     def _values(self, x: str, y: str, data: Any) -> pd.DataFrame:
         return self._result.values([x, y], data=data)[[str(x), str(y)]]

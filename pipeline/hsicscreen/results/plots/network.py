@@ -9,7 +9,6 @@ from matplotlib.transforms import Bbox
 from scipy.sparse import csgraph, csr_array
 from scipy.spatial.distance import cdist
 
-from hsicscreen.results.nonlinear import NONLINEAR, excess
 from hsicscreen.results.plots.canvas import ACCENT, BLUE, GREY, LITERAL, say
 from hsicscreen.results.text import printable
 
@@ -30,8 +29,8 @@ CHARACTER_WIDTH = 0.62
 MOST_LABELS = 130
 
 
-def draw_network(ax: Axes, edges: pd.DataFrame) -> Axes:
-    """Width follows `nhsic`. Edges that `top(nonlinear=True)` would rank stand out in colour."""
+def draw_network(ax: Axes, edges: pd.DataFrame, nonlinear: np.ndarray) -> Axes:
+    """Width follows `nhsic`. The edges that are `nonlinear` stand out in colour."""
     if edges.empty:
         return say(ax, "No pairs to show")
     codes, names = pd.factorize(edges[["x", "y"]].to_numpy().ravel())
@@ -40,7 +39,6 @@ def draw_network(ax: Axes, edges: pd.DataFrame) -> Axes:
     # The axes stretch the layout to fit, so a narrow one leaves room for long labels.
     stretch = max(1, np.mean([len(label) for label in labels]) / SQUARE_LABEL)
     places = layout(ends, len(names), ax.bbox.width / ax.bbox.height / stretch)
-    nonlinear = ~np.isnan(excess(*(edges[column].to_numpy() for column in NONLINEAR.columns)))
     widths = 0.8 + 2.4 * (edges["nhsic"] / edges["nhsic"].abs().max()).clip(0)
     colours = np.where(nonlinear, ACCENT, GREY).tolist()
     ax.add_collection(LineCollection(list(places[ends]), colors=colours, lw=widths, alpha=0.7))

@@ -39,6 +39,9 @@ LEAST_FOR_MEDIAN = 5
 #: Characters of category names that fit side by side under a panel.
 UPRIGHT_CHARACTERS = 24
 
+#: Beyond this power of ten, either way, matplotlib's own arithmetic may overflow.
+MOST_DIGITS = 100
+
 
 @dataclass(frozen=True)
 class Scale:
@@ -81,6 +84,7 @@ def draw_pair(ax: Axes, pair: pd.DataFrame) -> Axes:
     pair = pair.dropna()
     if pair.empty:
         return say(ax, "No samples in common")
+    pair = pd.concat([_drawable(values) for _, values in pair.items()], axis=1)
     x, y = (Scale.of(values) for _, values in pair.items())
     spots, counts = np.unique(x.positions + 1j * y.positions, return_counts=True)
     if (x.gap and y.gap) or (len(spots) <= len(pair) / 2 and not (x.gap or y.gap)):
@@ -103,6 +107,14 @@ def caption(row: Mapping[str, Any]) -> str:
         if pd.notna(row.get(column))
     ]
     return ", ".join(parts) + (f" {FRAGILE_MARK}" if row.get("fragile") is True else "")
+
+
+def _drawable(values: pd.Series) -> pd.Series:
+    """Values that are too large or small for matplotlib, in a unit that their name then gives."""
+    largest = values.abs().max() if pd.api.types.is_float_dtype(values) else 0
+    if not largest or abs(power := int(np.log10(largest))) < MOST_DIGITS:
+        return values
+    return (values / 10.0**power).rename(f"{values.name} / 1e{power}")
 
 
 def _points(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:

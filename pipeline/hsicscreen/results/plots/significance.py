@@ -53,6 +53,8 @@ def draw_qq(ax: Axes, counts: pd.DataFrame, alpha: float) -> Axes:
 def draw_null(ax: Axes, test: "HSICTestResult", names: list[str], caveats: list[str]) -> Axes:
     """If no shuffle reaches the observed value, the shuffles only bound the p-value."""
     draws = test.null_distribution
+    if not np.isfinite([*draws, test.statistic]).all():
+        return say(ax, "HSIC overflows in these units")
     relation = "≤" if round(test.pvalue * (1 + len(draws))) == 1 else "="
     ax.hist(
         draws, bins=40, histtype="stepfilled", color=BLUE, ec=BLUE, label=f"{len(draws):,} shuffles"

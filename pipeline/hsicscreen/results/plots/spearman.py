@@ -32,7 +32,7 @@ def draw_versus_spearman(
         counts += np.bincount(cells[~np.isnan(cells)].astype(np.intp), minlength=len(counts))
     occupied = np.flatnonzero(counts)
     if not occupied.size:
-        return say(ax, "No pairs of two numeric variables")
+        return say(ax, "No pairs with a correlation")
     rho, nhsic = (steps / STEPS for steps in np.divmod(occupied, STEPS + 1))
     sparse = len(occupied) <= SPARSE
     dots = ax.scatter(
