@@ -75,11 +75,13 @@ def test_changed_settings_are_refused_until_overwrite(table):
 
 
 def test_a_failed_task_gets_its_cause_and_exit_1(table, monkeypatch):
-    monkeypatch.setattr("hsicscreen.store.scratch.save", lambda *_: 1 / 0)
+    monkeypatch.setattr("hsicscreen.run.factoring.factor_block", lambda *_: 1 / 0)
     done = cli("run", table, "-o", "out", "--no-progress")
     assert done.exit_code == 1
     [line] = done.stderr.splitlines()
     assert "ZeroDivisionError" in line
+    status = cli("status", "out")
+    assert (status.exit_code, status.stdout.split()[0]) == (1, "failed")
 
 
 def test_status_of_a_folder_with_no_screen_is_bad_input(tmp_path):

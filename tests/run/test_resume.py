@@ -71,10 +71,10 @@ def test_a_signal_stops_a_screen_resumably(table, unbroken, out, stop, request):
 def test_after_a_full_disk_only_unfinished_tasks_run_again(table, unbroken, out, monkeypatch):
     save, saved = scratch.save, []
 
-    def save_until_full(path, value):
+    def save_until_full(path, *contents):
         if is_full and path.name.startswith("rows") and any(n.startswith("rows") for n in saved):
             raise OSError(errno.ENOSPC, "No space left on device")
-        save(path, value)
+        save(path, *contents)
         saved.append(path.name)
 
     monkeypatch.setattr(scratch, "save", save_until_full)

@@ -1,15 +1,19 @@
 import errno
+import json
 import os
 import shutil
+from contextlib import suppress
 from itertools import count
+from pathlib import Path
 
 import pytest
 
 from hsicscreen import InputError, RunError
 from hsicscreen.run.progress import Progress
+from hsicscreen.settings import Settings
 from hsicscreen.store.atomic import temporary_path
 from hsicscreen.store.folder import claim
-from hsicscreen.store.manifest import Input, Manifest
+from hsicscreen.store.manifest import Input, Manifest, locate
 from hsicscreen.store.status import describe_status
 
 FINISHED = ["hsicscreen.log", "manifest.json", "matrix", "pairs", "variables.parquet"]
@@ -158,7 +162,6 @@ def test_bad_input_leaves_everything_as_it_was(tmp_path, out, prepare):
     before = contents(tmp_path)
     with pytest.raises(InputError), claim(out, manifest(seed=1), overwrite=True) as folder:
         (folder.scratch / "values").touch()
-        folder.save()
         with Progress(folder, False).stage("Reading", total=1):
             raise InputError("One column.")
     assert contents(tmp_path) == before
@@ -201,8 +204,77 @@ def test_a_kill_before_any_change_to_the_folder_leaves_it_resumable(tmp_path, mo
     assert len(copies) > 15
     assert {describe_status(copy).split()[0] for copy in copies} == {"complete", "killed"}
     for copy in copies:
-        if (copy / "pairs").exists():
-            assert seeds(copy / "pairs") == [str(Manifest.read(copy).seed)] * 2
-        screen(copy, manifest(seed=2), overwrite=Manifest.read(copy).seed != 2)
+        seed = Manifest.read(copy).seed
+        assert seeds(locate(copy, "pairs")) == [str(seed)] * 2
+        assert locate(copy, "variables.parquet").read_text() == str(seed)
+        assert seeds(copy / "pairs") == [] or seeds(copy / "pairs") == [top_seed(copy)] * 2
+        screen(copy, manifest(seed=2), overwrite=seed != 2)
         assert names(copy) == FINISHED
         assert seeds(copy) == ["2"] * 4
+
+
+def top_seed(out):
+    """As a program that reads the files itself would find it."""
+    file = out / "manifest.json"
+    return str(json.loads(file.read_text())["seed"]) if file.exists() else "2"
+
+
+def test_a_failure_of_any_change_to_the_folder_leaves_one_whole_screen(tmp_path, monkeypatch):
+    def failing(change):
+        def change_or_fail(*args, **kwargs):
+            if next(changes) >= moment:
+                raise PermissionError
+            return change(*args, **kwargs)
+
+        return change_or_fail
+
+    for moment in count():
+        out, changes = tmp_path / str(moment), count()
+        screen(out, manifest(seed=1))
+        with monkeypatch.context() as patch, suppress(PermissionError):
+            for change in ("rename", "replace"):
+                patch.setattr(os, change, failing(getattr(os, change)))
+            screen(out, manifest(seed=2), overwrite=True)
+            break
+        stored = Manifest.read(out)
+        assert stored.state == "complete"
+        assert seeds(locate(out, "pairs")) == [str(stored.seed)] * 2
+        screen(out, manifest(seed=2), overwrite=True)
+        assert (names(out), seeds(out)) == (FINISHED, ["2"] * 4)
+    assert moment > 10
+
+
+def test_opening_the_earlier_screen_keeps_a_stopped_overwrite(out):
+    screen(out, manifest(seed=1))
+    stop_midway(out, overwrite=True)
+    screen(out, manifest(seed=1))
+    assert describe_status(out).startswith(
+        "stopped\nTesting pairs: 40%\nThe folder holds the earlier"
+    )
+    with claim(out, manifest(), overwrite=True) as folder:
+        assert (folder.scratch / "tile").exists()
+
+
+def test_a_new_setting_differs_from_an_older_screen_only_off_its_default():
+    older, newer = manifest(), manifest()
+    newer.settings["adjust"] = "bh"
+    assert older.differences(newer) == []
+    newer.settings["adjust"] = "by"
+    assert older.differences(newer) == ['adjust: was "bh", now "by"']
+
+
+def test_a_complete_screen_of_format_1_is_served_as_it_is(out):
+    shutil.copytree(Path(__file__).parents[1] / "results" / "format-1", out)
+    before, fresh = contents(out), manifest()
+    fresh.settings, fresh.inputs = Settings().recorded(), Manifest.read(out).inputs
+    screen(out, fresh)
+    assert contents(out) == before
+
+
+def test_an_unfinished_screen_of_format_1_starts_afresh(out):
+    stop_midway(out)
+    Manifest.read(out).model_copy(update={"format_version": 1}).write(out)
+    with claim(out, manifest(), overwrite=False) as folder:
+        folder.begin()
+        assert not list(out.rglob("tile"))
+    assert Manifest.read(out).format_version == 2

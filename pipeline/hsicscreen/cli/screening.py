@@ -45,7 +45,12 @@ def run(table: Path, out: Path, **options: Any) -> None:
 @click.command()
 @click.argument("directory", type=Path, metavar="DIR")
 def status(directory: Path) -> None:
-    """Show the progress of a running, stopped or finished screen."""
+    """Show the progress of a running, stopped or finished screen.
+
+    Exits with 1 if its run was stopped or killed, or failed.
+    """
     from hsicscreen.store.status import describe_status
 
-    click.echo(describe_status(local_path(directory)))
+    click.echo(text := describe_status(local_path(directory)))
+    if not text.startswith(("running", "complete")):
+        raise SystemExit(1)

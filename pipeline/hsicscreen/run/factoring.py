@@ -52,7 +52,10 @@ class Factored:
 def factor_all(runner: Runner, categorical: np.ndarray) -> Factored:
     layout = runner.job.layout
     spans = map(layout.span, range(layout.n_blocks))
-    steps = (Step((b,), len(s), (b, categorical[s.start : s.stop])) for b, s in enumerate(spans))
+    steps = (
+        Step((b,), len(s), (b, categorical[s.start : s.stop]), (runner.job.path("block", b),))
+        for b, s in enumerate(spans)
+    )
     found = runner.stage("Factoring", factor, steps, factor_task_bytes(runner.job))
     return Factored.join([part for _, part in sorted(found, key=lambda item: item[0].key)])
 

@@ -57,13 +57,13 @@ class Job:
         return 0.1 * self.settings.alpha / tests / penalty(tests, self.settings.adjust)
 
     def path(self, kind: str, *index: int) -> Path:
-        return self.directory / "-".join([kind, *map(str, index)])
+        return self.directory / ("-".join([kind, *map(str, index)]) + scratch.SUFFIX)
 
     def save(self, value: Any, kind: str, *index: int) -> None:
         scratch.save(self.path(kind, *index), value)
 
     def load(self, kind: str, *index: int) -> Any:
-        return scratch.load(self.path(kind, *index))
+        return scratch.load(self.path(kind, *index), mapped=True)
 
     def design(self) -> Design:
         return self.load("design")
@@ -96,6 +96,8 @@ class Step(NamedTuple):
     key: tuple[int, ...]
     work: float
     arguments: tuple = ()
+    #: What it writes besides its result. If one of these is lost, it runs again.
+    files: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,9 @@ class Runner:
     job: Job
     workers: Workers
     progress: Progress
+
+    def is_done(self, kind: str, step: Step) -> bool:
+        return all(path.exists() for path in (self.job.path(kind, *step.key), *step.files))
 
     def stage(
         self,
@@ -122,15 +127,15 @@ class Runner:
         """
         kind = kind or task.__name__
         by_key = {step.key: step for step in steps}
-        done = {key for key in by_key if self.job.path(kind, *key).exists()}
+        done = {key for key, step in by_key.items() if self.is_done(kind, step)}
         total, before = (sum(by_key[i].work for i in some) for some in (by_key, done))
         if not by_key:
             return
         with self.progress.stage(title, total, before) as advance:
             for key in done:
-                yield by_key[key], self.job.load(kind, *key)
+                yield by_key[key], scratch.load(self.job.path(kind, *key))
             calls = (
-                (self.job, kind, key, task, *step.arguments, *late(step))
+                (self.job, kind, key, step.files, task, *step.arguments, *late(step))
                 for key, step in by_key.items()
                 if key not in done
             )
@@ -141,8 +146,16 @@ class Runner:
                 yield by_key[call[2]], result
 
 
-def _keeping_result(job: Job, kind: str, key: tuple, task: Callable[..., T], *arguments: Any) -> T:
+def _keeping_result(
+    job: Job,
+    kind: str,
+    key: tuple,
+    files: tuple[Path, ...],
+    task: Callable[..., T],
+    *arguments: Any,
+) -> T:
     """Run a task and keep its result."""
     result = task(job, *arguments)
-    job.save(result, kind, *key)
+    attached = [file for file in files if file.suffix != scratch.SUFFIX]
+    scratch.save(job.path(kind, *key), result, attached)
     return result

@@ -17,7 +17,6 @@ from hsicscreen.run.reading import read_study, resamples_warning
 from hsicscreen.run.trial import Trial, try_out, warm_up
 from hsicscreen.settings import Settings
 from hsicscreen.statistic.factors import SHORT
-from hsicscreen.store import scratch
 from hsicscreen.store.schema import MATRIX_LIMIT
 from hsicscreen.store.status import format_duration
 
@@ -64,9 +63,8 @@ class Plan:
 def plan_screen(table: Any, settings: Settings, directory: Path) -> Plan:
     """Read the table into `directory`, which must be empty, and try a tile of it."""
     start = time.perf_counter()
-    read_study(table, settings, directory)
+    study, design = read_study(table, settings, directory)
     reading = time.perf_counter() - start
-    study = scratch.load(directory / "study")
     job = Job.of(study, settings, directory)
     value_bytes = sum(path.stat().st_size for path in directory.rglob("*") if path.is_file())
 
@@ -75,7 +73,7 @@ def plan_screen(table: Any, settings: Settings, directory: Path) -> Plan:
     categorical = is_categorical(study)[[*left, *right]]
     with threadpool_limits(1):
         warm_up(job)
-        trial = try_out(job, job.design(), (sides[0], sides[1]), categorical)
+        trial = try_out(job, design, (sides[0], sides[1]), categorical)
 
     layout, n_variables = job.layout, job.layout.edges[-1]
     bytes_per_variable = trial.factored.block_bytes / max(len(left), len(right))

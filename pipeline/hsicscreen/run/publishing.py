@@ -11,7 +11,7 @@ from hsicscreen.nulls.adjust import Adjusted, pvalue_of
 from hsicscreen.run.factoring import Factored
 from hsicscreen.run.job import Job, Runner, Step, kept
 from hsicscreen.run.layout import Tile
-from hsicscreen.run.rows import Rows
+from hsicscreen.run.rows import Rows, restore_rows
 from hsicscreen.run.sizes import matrix_task_bytes, publish_task_bytes
 from hsicscreen.run.strongest import clears
 from hsicscreen.run.tiling import Outcome
@@ -33,31 +33,52 @@ def publish(
     bars = outcome.strongest.bars(range(len(names))) if outcome.strongest else None
     job.save((pa.array(names, pa.string()), outcome.adjusted, outcome.cut, bars), "outcome")
 
-    (staged / "pairs").mkdir(exist_ok=True)
-    steps = [
-        Step((k,), 1 + n_rows, (tiles, staged / "pairs" / f"part-{k:06}.parquet"))
-        for k, (tiles, n_rows) in enumerate(_parts(outcome.n_rows))
-    ]
-    task_bytes = publish_task_bytes(max(int(step.work) for step in steps))
-    n_rows = 0
-    for step, written in runner.stage("Writing pairs", write_rows, steps, task_bytes):
-        n_rows += written
-        for tile in step.arguments[0]:
-            job.path("rows", *tile).unlink(missing_ok=True)
-
+    n_rows = _write_parts(runner, outcome, staged / "pairs")
     write_frame(staged / "variables.parquet", _variables(study, factored))
     write_frame(staged / "pvalue_counts.parquet", _pvalue_counts(outcome.adjusted))
     sides = (names[: study.n_left], names[study.n_left :] if study.n_left else None)
     if job.layout.longest_side <= MATRIX_LIMIT:
         (staged / "matrix").mkdir(exist_ok=True)
-        steps = [Step((k,), 1, (staged, name, *sides)) for k, name in enumerate(MATRIX_COLUMNS)]
+        steps = [
+            Step((k,), 1, (staged, name, *sides), (staged / "matrix" / f"{name}.parquet",))
+            for k, name in enumerate(MATRIX_COLUMNS)
+        ]
         list(runner.stage("Writing matrices", spread_rows, steps, matrix_task_bytes(job)))
     return n_rows
 
 
-def write_rows(job: Job, tiles: list[Tile], path: Path) -> int:
+def _write_parts(runner: Runner, outcome: Outcome, directory: Path) -> int:
+    job, steps = runner.job, []
+    directory.mkdir(exist_ok=True)
+    for k, (tiles, n_rows) in enumerate(_parts(outcome.n_rows)):
+        path, cuts = directory / f"part-{k:06}.parquet", {t: outcome.cuts[t] for t in tiles}
+        steps.append(Step((k,), 1 + n_rows, (cuts, path), (path,)))
+
+    def bars(step: Step) -> tuple:
+        best = outcome.strongest
+        return ([best.bars(job.layout.span(block)) for block in step.key],) if best else ()
+
+    lost = [
+        Step(tile, job.layout.pairs_in(tile), (tile, cut), (job.path("rows", *tile, cut),))
+        for step in steps
+        if not runner.is_done("write_rows", step)
+        for tile, cut in step.arguments[0].items()
+        if not job.path("rows", *tile, cut).exists()
+    ]
+    list(runner.stage("Recovering rows", restore_rows, lost, outcome.task_bytes, late=bars))
+
+    task_bytes = publish_task_bytes(max(int(step.work) for step in steps))
+    n_rows = 0
+    for step, written in runner.stage("Writing pairs", write_rows, steps, task_bytes):
+        n_rows += written
+        for tile, cut in step.arguments[0].items():
+            job.path("rows", *tile, cut).unlink(missing_ok=True)
+    return n_rows
+
+
+def write_rows(job: Job, tiles: dict[Tile, int], path: Path) -> int:
     names, adjusted, cut, bars = job.load("outcome")
-    chosen = [_published(job, tile, cut, bars) for tile in tiles]
+    chosen = [_published(job, tile, kept_from, cut, bars) for tile, kept_from in tiles.items()]
     spans = [job.layout.span(block) for tile in tiles for block in tile] or [range(0)] * 2
     ranges = [(min(s.start for s in spans[k::2]), max(s.stop for s in spans[k::2])) for k in (0, 1)]
     rows = {
@@ -94,8 +115,8 @@ def spread_rows(job: Job, staged: Path, column: str, rows: list, columns: list |
     write_matrix(staged / "pairs", staged / "matrix" / f"{column}.parquet", column, rows, columns)
 
 
-def _published(job: Job, tile: Tile, cut: int, bars: np.ndarray | None) -> Rows:
-    rows = job.load("rows", *tile)
+def _published(job: Job, tile: Tile, kept_from: int, cut: int, bars: np.ndarray | None) -> Rows:
+    rows = job.load("rows", *tile, kept_from)
     for side, block in zip("xy", tile, strict=True):
         rows[side] = rows[side] + np.int32(job.layout.edges[block])
     chosen = rows["step"] >= cut

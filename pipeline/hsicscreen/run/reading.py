@@ -10,25 +10,33 @@ import numpy as np
 from hsicscreen.nulls.adjust import penalty
 from hsicscreen.run.job import Job, kept
 from hsicscreen.settings import Settings
-from hsicscreen.statistic.design import make_design
-from hsicscreen.store import scratch
+from hsicscreen.statistic.design import Design, make_design
 from hsicscreen.tables import ingest
+from hsicscreen.tables.formats import files_of, resolve_path
 from hsicscreen.tables.study import Study
+from hsicscreen.tables.table import unreadable
 
 #: Variables, and values in all, from which the design learns what the covariates do.
 _EXAMPLES, _EXAMPLE_VALUES = 200, 10**7
 
 
-def read_study(table: Any, settings: Settings, directory: Path) -> None:
-    """Ingest into a new folder, and save the study and its design beside it."""
+def read_study(table: Any, settings: Settings, directory: Path) -> tuple[Study, Design]:
+    """Ingest into a new folder under `directory`."""
     values = directory / f"values-{uuid.uuid4().hex}"  # A task that is run again starts afresh.
     values.mkdir()
     study = ingest(table, settings, values)
     covariates = study.covariates, study.covariate_is_categorical
     examples = None if study.covariates is None else _examples(study)
-    design = make_design(study.n_samples, study.strata, *covariates, examples)
-    scratch.save(directory / "design", design)
-    scratch.save(directory / "study", study)
+    return study, make_design(study.n_samples, study.strata, *covariates, examples)
+
+
+def file_stamps(table: Any) -> list[tuple[int, ...]]:
+    """What the system knows of a table's files, which changes if they do."""
+    if not isinstance(table, Path):
+        return []
+    with unreadable(str(table)):
+        stats = [file.stat() for file in files_of(resolve_path(table))]
+    return [(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
 
 
 def _examples(study: Study) -> np.ndarray:

@@ -39,21 +39,28 @@ class Tested:
     contenders: tuple[np.ndarray, ...] | None
 
 
-def screen_tile(
-    job: Job, tile: Tile, cut: int, bars: tuple[np.ndarray, ...] | None = None
-) -> Tested:
+def screen_tile(job: Job, tile: Tile, cut: int, bars: list[np.ndarray] | None = None) -> Tested:
     """Keep the rows from step `cut` on or, given `bars`, those that may be among the strongest."""
-    left, right = job.blocks(tile)
-    counts, rows = tile_rows(job, left, right, tile, cut)
-    found = None
+    counts, rows = _kept_rows(job, tile, cut, bars)
+    if len(rows["x"]):
+        job.save(rows, "rows", *tile, cut)
+    found = None if bars is None else (rows["x"], rows["y"], rows["nhsic"])
+    return Tested(Counts(counts.keys, counts.counts.astype(np.int32)), len(rows["x"]), found)
+
+
+def restore_rows(job: Job, tile: Tile, cut: int, bars: list[np.ndarray] | None = None) -> None:
+    job.save(_kept_rows(job, tile, cut, bars)[1], "rows", *tile, cut)
+
+
+def _kept_rows(
+    job: Job, tile: Tile, cut: int, bars: list[np.ndarray] | None
+) -> tuple[Counts, Rows]:
+    counts, rows = tile_rows(job, *job.blocks(tile), tile, cut)
     if bars is not None:
         assert job.settings.top_k is not None
         chosen = contenders(rows["x"], rows["y"], rows["nhsic"], bars, job.settings.top_k)
         rows = {name: column[chosen] for name, column in rows.items()}
-        found = rows["x"], rows["y"], rows["nhsic"]
-    if len(rows["x"]):
-        job.save(rows, "rows", *tile)
-    return Tested(Counts(counts.keys, counts.counts.astype(np.int32)), len(rows["x"]), found)
+    return counts, rows
 
 
 def tile_rows(job: Job, left: Block, right: Block, tile: Tile, cut: int) -> tuple[Counts, Rows]:

@@ -1,13 +1,12 @@
 """A screen from start to finish."""
 
 import platform
-from importlib import import_module
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
-
-from distributed import Client
+from typing import TYPE_CHECKING, Any
 
 import hsicscreen
+from hsicscreen.errors import InputError
 from hsicscreen.nulls.pool import Counts
 from hsicscreen.run.calibrating import calibrate
 from hsicscreen.run.cluster import Workers, connect
@@ -15,7 +14,7 @@ from hsicscreen.run.factoring import factor_all
 from hsicscreen.run.job import Job, Runner, is_categorical
 from hsicscreen.run.progress import Progress
 from hsicscreen.run.publishing import publish
-from hsicscreen.run.reading import read_study, resamples_warning
+from hsicscreen.run.reading import file_stamps, read_study, resamples_warning
 from hsicscreen.run.sizes import (
     factor_task_bytes,
     least_rows,
@@ -23,8 +22,8 @@ from hsicscreen.run.sizes import (
     tile_task_bytes,
 )
 from hsicscreen.run.tiling import first_cut, kept_share, screen_tiles
-from hsicscreen.run.trial import warm_up
 from hsicscreen.settings import Settings
+from hsicscreen.statistic.design import Design
 from hsicscreen.store import scratch
 from hsicscreen.store.atomic import discard
 from hsicscreen.store.folder import Folder, claim
@@ -32,11 +31,15 @@ from hsicscreen.store.manifest import Input, Manifest
 from hsicscreen.tables import fingerprint
 from hsicscreen.tables.study import Study
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 
 def run_screen(
-    tables: dict[str, Any], settings: Settings, directory: Path, client: Client | None
+    tables: dict[str, Any], settings: Settings, directory: Path, client: "Client | None"
 ) -> None:
     """Screen `tables`, which are named by role, into `directory`, or finish doing so."""
+    stamps = {role: file_stamps(table) for role, table in tables.items()}
     with claim(directory, _manifest(tables, settings), overwrite=settings.overwrite) as folder:
         if folder.is_complete:
             return
@@ -45,40 +48,54 @@ def run_screen(
             connect(settings, folder.scratch, client, progress.say) as workers,
         ):
             with progress.stage("Reading", 1):
-                study = _study(tables, settings, folder, workers)
+                if damaged := scratch.remove_damaged(folder.scratch):
+                    progress.say(f"Damaged scratch files, whose work is done again: {damaged}")
+                study, design = _study(tables, stamps, settings, folder, workers)
             job = Job.of(study, settings, folder.scratch)
             for message in (*study.warnings, *filter(None, [resamples_warning(job)])):
                 progress.say(message)
-            _stages(Runner(job, workers, progress), study, folder)
+            _stages(Runner(job, workers, progress), study, design, folder)
         folder.publish()
 
 
-def _study(tables: dict[str, Any], settings: Settings, folder: Folder, workers: Workers) -> Study:
-    if not (folder.scratch / "study").exists():
-        for abandoned in folder.scratch.glob("values-*"):
-            discard(abandoned)
-        arguments = tables["table"], settings, folder.scratch
-        if all(isinstance(table, Path) for table in tables.values()):
-            workers.call(read_study, *arguments)
-        else:  # A table in memory is here already.
-            read_study(*arguments)
-    return scratch.load(folder.scratch / "study")
+def _study(
+    tables: dict[str, Any],
+    stamps: dict[str, Any],
+    settings: Settings,
+    folder: Folder,
+    workers: Workers,
+) -> tuple[Study, Design]:
+    path = folder.scratch / f"study{scratch.SUFFIX}"
+    if path.exists():
+        return scratch.load(path)
+    for abandoned in folder.scratch.glob("values-*"):
+        discard(abandoned)
+    arguments = tables["table"], settings, folder.scratch
+    if all(isinstance(table, Path) for table in tables.values()):
+        read = workers.call(read_study, *arguments)
+    else:  # A table in memory is here already.
+        read = read_study(*arguments)
+    for role, table in tables.items():
+        if file_stamps(table) != stamps[role]:
+            raise InputError(f"{table} changed while it was read. Run again once it is written.")
+    values = folder.scratch.glob("values-*/**/*")
+    scratch.save(path, read, filter(Path.is_file, values))
+    return read
 
 
-def _stages(runner: Runner, study: Study, folder: Folder) -> None:
+def _stages(runner: Runner, study: Study, design: Design, folder: Folder) -> None:
     job, manifest = runner.job, folder.manifest
     manifest.n_samples, manifest.n_variables = study.n_samples, job.layout.edges[-1]
     manifest.n_left, manifest.n_pairs = study.n_left, job.layout.n_pairs
     manifest.notes, manifest.read_as = list(study.notes), list(study.read_as)
     manifest.covariates = list(study.covariate_names)
-    if (design := job.design()).adjusts:
+    if design.adjusts:
         manifest.freedom = round(design.freedom * (1 - design.projected_share))
     manifest.layout = {"block_edges": job.layout.edges}
     refuse_too_little_disk(job, least_rows(job))
     runner.workers.capacity.tasks_at_once(factor_task_bytes(job))
-    if runner.workers.capacity.processes > 1:
-        runner.workers.call(warm_up, job)
     folder.begin()
+    job.save(design, "design")
 
     factored = factor_all(runner, is_categorical(study))
     pilot = calibrate(runner, factored) if job.settings.null == "pooled" else Counts.sum([])
@@ -108,6 +125,6 @@ def _manifest(tables: dict[str, Any], settings: Settings) -> Manifest:
         versions={
             "hsicscreen": hsicscreen.__version__,
             "python": platform.python_version(),
-            **{name: import_module(name).__version__ for name in libraries},
+            **{name: version(name) for name in libraries},
         },
     )

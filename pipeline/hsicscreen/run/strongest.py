@@ -25,6 +25,11 @@ class Strongest:
         """What a pair must reach to be among these variables' best, as far as is known."""
         return self._keys[variables.start : variables.stop, 0].copy()
 
+    def partners(self, variables: range) -> np.ndarray:
+        """The best partners of all these variables, with repeats."""
+        keys = self._keys[variables.start : variables.stop]
+        return ~keys[keys != _NONE] & (2**32 - 1)
+
 
 def clears(
     x: np.ndarray, y: np.ndarray, nhsic: np.ndarray, bar_x: np.ndarray, bar_y: np.ndarray
@@ -34,7 +39,7 @@ def clears(
 
 
 def contenders(
-    x: np.ndarray, y: np.ndarray, nhsic: np.ndarray, bars: tuple[np.ndarray, ...], k: int
+    x: np.ndarray, y: np.ndarray, nhsic: np.ndarray, bars: list[np.ndarray], k: int
 ) -> np.ndarray:
     """The rows of a tile that may be among the best K of either variable."""
     strengths = np.full((len(bars[0]), len(bars[1])), _NONE >> 32, np.int32)

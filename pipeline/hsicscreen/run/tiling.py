@@ -1,5 +1,6 @@
 """The stage that goes over all tiles, and adjusts the p-values that they count."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from hsicscreen.nulls.adjust import LAST_STEP, Adjusted, adjust, pvalue_of, step_of
 from hsicscreen.nulls.pool import Counts
 from hsicscreen.run.job import Job, Runner, Step
-from hsicscreen.run.layout import Tile
+from hsicscreen.run.layout import Layout, Tile
 from hsicscreen.run.rows import KEEP_ALL, screen_tile
 from hsicscreen.run.strongest import Strongest
 
@@ -23,9 +24,12 @@ class Outcome:
     adjusted: Adjusted
     #: Rows from this step on are published.
     cut: int
-    #: The rows in scratch, for each tile that has some.
+    #: The most rows that each tile publishes, if any.
     n_rows: dict[Tile, int]
+    #: The step from which each tile kept its rows.
+    cuts: dict[Tile, int]
     strongest: Strongest | None
+    task_bytes: int
 
 
 def first_cut(job: Job, pilot: Counts) -> int:
@@ -88,4 +92,18 @@ def screen_tiles(runner: Runner, cut: int, task_bytes: int) -> Outcome:
         "Recovering rows", screen_tile, short, task_bytes, kind="redo"
     ):
         n_rows[step.arguments[0]] = tested.n_rows
-    return Outcome(adjusted, final, {t: n for t, n in sorted(n_rows.items()) if n}, strongest)
+    cuts = dict.fromkeys(n_rows, cut) | {step.arguments[0]: final for step in short}
+    if strongest:
+        n_rows = _strongest_rows(layout, strongest)
+    n_rows = {tile: count for tile, count in sorted(n_rows.items()) if count}
+    return Outcome(adjusted, final, n_rows, cuts, strongest, task_bytes)
+
+
+def _strongest_rows(layout: Layout, strongest: Strongest) -> dict[Tile, int]:
+    """A bound on each tile's rows which, unlike those in scratch, no order of work changes."""
+    n_rows: Counter[Tile] = Counter()
+    for a in range(layout.n_blocks):
+        blocks = np.searchsorted(layout.edges, strongest.partners(layout.span(a)), "right") - 1
+        for b, count in enumerate(np.bincount(blocks).tolist()):
+            n_rows[min(a, b), max(a, b)] += count
+    return n_rows

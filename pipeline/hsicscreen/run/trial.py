@@ -65,7 +65,7 @@ def try_out(
 
 
 def warm_up(job: Job) -> None:
-    """Compile what `job` needs. Processes that all did so at once would share one cache file."""
+    """Compile what `job` needs, so that the trial does not time that."""
     values = np.random.default_rng(0).normal(size=(4, 40)).round(1)
     values[1], values[2] = values[3], values[2] > 1
     if job.recipe.least_observed < 1:
@@ -100,7 +100,7 @@ def _stages(job: Job, small: Job, categorical: np.ndarray) -> Trial:
     final = cut if job.settings.max_q is None else adjusted.first_step_within(job.settings.max_q)
     names = pa.array(np.arange(len(categorical)).astype(str))
     small.save((names, adjusted, final, None), "outcome")
-    tiles = [(0, 1)] if tested.n_rows else []
+    tiles = {(0, 1): cut} if tested.n_rows else {}
     n_rows, spent = _timed(write_rows, small, tiles, small.path("part"))
     seconds["writing"] = spent * scaling if n_rows > 10_000 and not job.settings.top_k else spent
     return Trial(seconds, factored, kept_share(pilot, cut), n_rows / small.layout.n_pairs)

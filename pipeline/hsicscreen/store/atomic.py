@@ -1,6 +1,7 @@
 """Files that are either whole or absent."""
 
 import errno
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -39,6 +40,21 @@ def writing_through(directory: Path) -> Iterator[None]:
         yield
     finally:
         _staging.reset(token)
+
+
+def sync(path: Path) -> None:
+    """Force a file, or the names in a directory, to disk."""
+    is_windows = os.name == "nt"
+    if is_windows and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDWR if is_windows else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP):  # It cannot here.
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def temporary_path(directory: Path, purpose: str) -> Path:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hsicscreen.errors import InputError
-from hsicscreen.store.manifest import Manifest
+from hsicscreen.store.manifest import Manifest, locate
 from hsicscreen.store.paths import local_path
 from hsicscreen.store.temporary import TemporaryFolder
 
@@ -25,7 +25,8 @@ class FinishedFolder:
                 f"The screen in {self.path} is not finished: it is marked {self.manifest.state}."
                 " Unless it is still running, repeat the command that started it."
             )
-        self.parts = sorted(f"pairs/{part.name}" for part in self.path.glob("pairs/part-*.parquet"))
+        parts = locate(self.path, "pairs").glob("part-*.parquet")
+        self.parts = sorted(f"pairs/{part.name}" for part in parts)
         if not self.parts:
             raise InputError(f"The screen has lost its rows: {self.path / 'pairs'} has no parts.")
 
@@ -36,7 +37,7 @@ class FinishedFolder:
     def open(self, name: str) -> pa.MemoryMappedFile:
         """A screen's manifest is replaced before its files are, so it is checked after opening."""
         try:
-            return pa.memory_map(str(self.path / name))
+            return pa.memory_map(str(locate(self.path, name)))
         except FileNotFoundError:
             raise InputError(f"The screen in {self.path} has lost its file {name}.") from None
         finally:

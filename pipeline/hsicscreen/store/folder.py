@@ -1,43 +1,42 @@
 """The life of an output folder: claimed, begun, resumed and published.
 
-Each step can be cut short by SIGKILL, and leaves a folder that the next `claim` understands.
+A kill at any moment leaves a folder that the next `claim` understands. A finished screen stays in
+place until its successor is whole: that one keeps even its manifest and log in scratch.
 """
 
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from hsicscreen.errors import InputError, RunError
-from hsicscreen.store.atomic import TEMPORARY_GLOB, discard, is_disk_full, sweep
-from hsicscreen.store.manifest import MANIFEST, Manifest
+from hsicscreen.store.atomic import TEMPORARY_GLOB, discard, is_disk_full, sweep, sync
+from hsicscreen.store.lock import LOCK_GLOB, locked
+from hsicscreen.store.manifest import FORMAT_VERSION, INCOMING, MANIFEST, Manifest
 
-LOCK = ".hsicscreen.lock"
 SCRATCH = ".hsicscreen.scratch"
 LOG = "hsicscreen.log"
 PAIRS = "pairs"
 
-#: In the order of publishing: once `pairs/` is there, everything is.
-_RESULTS = ("variables.parquet", "pvalue_counts.parquet", "matrix", PAIRS)
-_REPORT = "report.html"
+#: A screen's files, in the order in which they arrive: once `pairs/` is there, all results are.
+_FILES = (LOG, "report.html", "variables.parquet", "pvalue_counts.parquet", "matrix", PAIRS)
 #: A folder that holds only these counts as empty.
-_IGNORED = (LOCK, SCRATCH, TEMPORARY_GLOB, ".DS_Store", "lost+found")
-#: `status` takes the lock for an instant, which must not turn a run away.
-_LOCK_PATIENCE_SECONDS = 0.5
+_IGNORED = (LOCK_GLOB, SCRATCH, TEMPORARY_GLOB, ".DS_Store", "lost+found")
 
 
 class Folder:
     """An output folder that this process has claimed."""
 
-    def __init__(self, path: Path, manifest: Manifest, *, is_begun: bool) -> None:
+    def __init__(self, path: Path, manifest: Manifest, home: Path | None = None) -> None:
         self.path = path
         self.manifest = manifest
-        #: Whether the folder's manifest is this screen's. Until then only scratch is written.
-        self.is_begun = is_begun
         self.scratch = path / SCRATCH / manifest.id
         self.staged = self.scratch / "staged"
+        #: Where the manifest and the log lie: in the folder itself, or in scratch.
+        self.home = home or self.scratch
+        #: A screen that ends before it is begun leaves no trace.
+        self._is_begun = home is not None
 
     @property
     def is_complete(self) -> bool:
@@ -45,64 +44,57 @@ class Folder:
 
     @property
     def log_path(self) -> Path:
-        return (self.path if self.is_begun else self.scratch) / LOG
+        return self.home / LOG
 
     def begin(self) -> None:
-        """Make this the folder's screen, in place of any earlier one."""
-        if not self.is_begun:
-            discard(self.path / PAIRS)
-            self.manifest.write(self.path)
-            self.is_begun = True
-            discard(self.path / LOG)
+        """Take the place of any unfinished screen."""
+        self._is_begun = True
+        self.manifest.write(self.home)
+        if self.home != self.path and not holds_whole_screen(self.path):
+            _clear(self.path)
+            (self.home / MANIFEST).replace(self.path / MANIFEST)
+            log, self.home = self.log_path, self.path
             with suppress(FileNotFoundError):
-                (self.scratch / LOG).rename(self.log_path)
-        for name in (*_RESULTS, _REPORT):
-            discard(self.path / name)
-        _keep_only(self.scratch)
-
-    def save(self) -> None:
-        """Write the manifest, once the screen is begun."""
-        if self.is_begun:
-            self.manifest.write(self.path)
+                log.rename(self.log_path)
+        for other in set(self.scratch.parent.iterdir()) - {self.scratch}:
+            discard(other)
 
     def publish(self) -> None:
-        """Move the staged results into place, and remove the scratch files."""
+        """Force the staged results to disk, and put them in place of the folder's."""
         sweep(self.staged, deep=True)
-        self.manifest.state = "publishing"
-        self.save()
-        for name in _RESULTS:
-            if (self.staged / name).exists():
-                (self.staged / name).rename(self.path / name)
+        with suppress(FileNotFoundError):
+            shutil.copyfile(self.log_path, self.staged / LOG)
+        self.manifest.model_copy(update={"state": "complete"}).write(self.staged)
+        for path in (*self.staged.rglob("*"), self.staged):
+            sync(path)
+        self.staged.rename(self.path / INCOMING)  # From here on, readers get the new screen.
         self.manifest.state = "complete"
-        self.save()
-        discard(self.path / SCRATCH)
+        _install(self.path)
 
     def _open(self) -> None:
-        if self.is_complete:
-            discard(self.path / SCRATCH)
-            return
-        sweep(self.scratch, deep=True)
-        self.staged.mkdir(parents=True, exist_ok=True)
-        self.manifest.state, self.manifest.error = "running", None
-        self.save()
+        if not self.is_complete:
+            sweep(self.scratch, deep=True)
+            self.staged.mkdir(parents=True, exist_ok=True)
+            self.manifest.state, self.manifest.error = "running", None
+            self.manifest.write(self.home)
 
     def _close(self, error: BaseException | None) -> None:
-        if not self.is_begun:
-            discard(self.scratch)
-            _remove_if_empty(self.scratch.parent)
-        elif self.manifest.state == "running":
-            has_failed = isinstance(error, Exception)
-            self.manifest.state = "failed" if has_failed else "stopped"
-            self.manifest.error = str(error) if has_failed else None
-            with suppress(OSError):  # On a full disk, the first error is the one to show.
-                self.save()
+        with suppress(OSError):  # On a full disk, the first error is the one to show.
+            if not self._is_begun:
+                discard(self.scratch)
+                _remove_if_empty(self.scratch.parent)
+            elif not self.is_complete:
+                has_failed = isinstance(error, Exception)
+                self.manifest.state = "failed" if has_failed else "stopped"
+                self.manifest.error = str(error) if has_failed else None
+                self.manifest.write(self.home)
 
 
 @contextmanager
 def claim(directory: Path, fresh: Manifest, *, overwrite: bool) -> Iterator[Folder]:
     """Hold `directory` for the screen that `fresh` describes, resuming it if it is there."""
     path = directory.expanduser().resolve()
-    with _explaining_full_disk(path), _locked(path):
+    with _explaining_full_disk(path), _held(path):
         folder = _choose_screen(path, fresh, overwrite)
         try:
             with _explaining_full_disk(path):
@@ -114,19 +106,21 @@ def claim(directory: Path, fresh: Manifest, *, overwrite: bool) -> Iterator[Fold
         folder._close(None)
 
 
-def is_claimed(directory: Path) -> bool:
-    """Whether a live run holds the folder. The system frees the lock of a dead one."""
-    if not (directory / LOCK).exists():
-        return False
-    try:
-        with FileLock(directory / LOCK, blocking=False):
-            return False
-    except Timeout:
-        return True
+def holds_whole_screen(path: Path) -> bool:
+    return (path / PAIRS).is_dir() and Manifest.read(path).state == "complete"
+
+
+def successors(path: Path) -> list[Folder]:
+    """The screens that wait in scratch to take the folder, the latest first."""
+    found = {}
+    for file in (path / SCRATCH).glob(f"*/{MANIFEST}"):
+        with suppress(InputError, OSError):  # It is damaged, or its run has just moved it.
+            found[file.stat().st_mtime_ns] = Folder(path, Manifest.read(file.parent), file.parent)
+    return [found[time] for time in sorted(found, reverse=True)]
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[None]:
+def _held(path: Path) -> Iterator[None]:
     """Make and lock the folder. What was made goes again if nothing is left in it."""
     with ExitStack() as stack:
         try:
@@ -134,8 +128,8 @@ def _locked(path: Path) -> Iterator[None]:
                 made.mkdir(exist_ok=True)
                 stack.callback(_remove_if_empty, made)
             _refuse_foreign_files(path)
-            stack.enter_context(FileLock(path / LOCK, timeout=_LOCK_PATIENCE_SECONDS))
-        except Timeout:
+            stack.enter_context(locked(path))
+        except TimeoutError:
             raise InputError(
                 f"Another run is using {path}. Wait for it, stop it, or choose another folder."
             ) from None
@@ -143,16 +137,12 @@ def _locked(path: Path) -> Iterator[None]:
             if is_disk_full(error):
                 raise
             raise InputError(f"Cannot use {path} as the output folder: {error.strerror}.") from None
-        try:
-            yield
-        finally:
-            with suppress(OSError):  # Windows removes it only on release.
-                (path / LOCK).unlink()
+        yield
 
 
 def _refuse_foreign_files(path: Path) -> None:
     names = sorted(entry.name for entry in path.iterdir() if not any(map(entry.match, _IGNORED)))
-    if names and MANIFEST not in names:
+    if names and MANIFEST not in names and INCOMING not in names:
         raise InputError(
             f"{path} holds files that are not a screen, such as {names[0]!r}."
             " Choose a new or empty folder."
@@ -160,43 +150,50 @@ def _refuse_foreign_files(path: Path) -> None:
 
 
 def _choose_screen(path: Path, fresh: Manifest, overwrite: bool) -> Folder:
-    """The folder's own screen if it is the one asked for, or else a new one."""
-    fresh.overwrites = overwrite
-    new = Folder(path, fresh, is_begun=False)
-    if not (path / MANIFEST).exists():
-        sweep(path, deep=False)
-        discard(path / SCRATCH)
-        return new
-
-    stored = Folder(path, Manifest.read(path), is_begun=True)
+    """The screen that was asked for if the folder has it, whole or in part, or else a new one."""
+    if was_publishing := (path / INCOMING).exists():
+        _install(path)
+    stored = [Folder(path, Manifest.read(path), path)] if (path / MANIFEST).exists() else []
     sweep(path, deep=False)
-    _keep_only(stored.scratch)
-    if stored.manifest.state == "publishing" and _holds_pairs(stored.staged, path):
-        stored.publish()
-    if differences := stored.manifest.differences(fresh):
-        if overwrite:
-            return new
+    if stored and not overwrite and (differences := stored[0].manifest.differences(fresh)):
         raise InputError(
             "\n  ".join([f"{path} holds a different screen:", *differences])
             + "\nChoose another folder, or replace that screen with --overwrite."
         )
-    # The same command resumes, --overwrite and all: a batch job that is requeued repeats it.
-    if overwrite and (stored.is_complete or not stored.manifest.overwrites):
-        return new
-    if not (_holds_pairs(path) if stored.is_complete else stored.scratch.is_dir()):
-        return new
-    stored.manifest.inputs = fresh.inputs  # The same contents may have moved.
-    return stored
+    for folder in (*stored, *successors(path)):
+        manifest = folder.manifest
+        if folder.is_complete:
+            can_serve = holds_whole_screen(path) and (was_publishing or not overwrite)
+        else:  # The same command resumes, --overwrite and all: a requeued batch job repeats it.
+            is_readable = folder.scratch.is_dir() and manifest.format_version == FORMAT_VERSION
+            can_serve = is_readable and (manifest.overwrites or not overwrite)
+        if can_serve and not manifest.differences(fresh):
+            manifest.inputs = fresh.inputs  # The same contents may have moved.
+            return folder
+    fresh.overwrites = overwrite
+    return Folder(path, fresh)
 
 
-def _holds_pairs(*directories: Path) -> bool:
-    return any((directory / PAIRS).is_dir() for directory in directories)
+def _install(path: Path) -> None:
+    """Move the incoming screen into place, or go on doing so. A manifest leaves and comes last."""
+    incoming = path / INCOMING
+    if (incoming / MANIFEST).exists():
+        sync(path)
+        if (path / MANIFEST).exists():
+            _clear(path)
+            (path / MANIFEST).unlink()
+            sync(path)
+        for name in (*_FILES, MANIFEST):
+            if (incoming / name).exists():
+                (incoming / name).rename(path / name)
+        sync(path)
+    discard(path / SCRATCH)
+    shutil.rmtree(incoming)
 
 
-def _keep_only(scratch: Path) -> None:
-    """Remove the scratch files of every other screen."""
-    for other in set(scratch.parent.glob("*")) - {scratch}:
-        discard(other)
+def _clear(path: Path) -> None:
+    for name in reversed(_FILES):
+        discard(path / name)
 
 
 def _remove_if_empty(directory: Path) -> None:

@@ -8,10 +8,20 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from hsicscreen.errors import InputError
-from hsicscreen.store.atomic import atomic
+from hsicscreen.settings import resolve
+from hsicscreen.store.atomic import atomic, sync
 
-FORMAT_VERSION = 1
+#: Format 1 lacks `read_as`, `covariates` and `freedom`.
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
+#: Holds a whole screen while its files take the place of the folder's, one at a time.
+INCOMING = ".hsicscreen.incoming"
+
+
+def locate(directory: Path, name: str) -> Path:
+    """Where a file of the folder's screen lies, even if its run died while publishing it."""
+    incoming = directory / INCOMING / name
+    return incoming if incoming.exists() else directory / name
 
 
 class Input(BaseModel):
@@ -26,6 +36,7 @@ class Manifest(BaseModel):
 
     format: Literal["hsicscreen"]
     format_version: int = FORMAT_VERSION
+    #: Only format 1 is ever left "publishing".
     state: Literal["running", "stopped", "failed", "publishing", "complete"] = "running"
     error: str | None = None
     #: Names the scratch directory, so that no two screens in one folder ever share a path.
@@ -61,9 +72,10 @@ class Manifest(BaseModel):
 
     def differences(self, other: "Manifest") -> list[str]:
         """Why `other` would not give this screen's rows, a line for each reason."""
+        defaults = resolve({}).recorded()  # For the settings that are newer than a manifest.
         lines = [
             f"{name}: was {json.dumps(was)}, now {json.dumps(now)}"
-            for name, was, now in _changes(self.settings, other.settings)
+            for name, was, now in _changes(defaults | self.settings, defaults | other.settings)
         ]
         for role, was, now in _changes(self._fingerprints(), other._fingerprints()):
             change = "other contents than before" if was and now else "removed" if was else "added"
@@ -79,11 +91,12 @@ class Manifest(BaseModel):
     def write(self, directory: Path) -> None:
         with atomic(directory / MANIFEST) as temporary:
             temporary.write_text(self.model_dump_json(indent=2), encoding="utf-8")
+            sync(temporary)
 
     @classmethod
     def read(cls, directory: Path) -> "Manifest":
         try:
-            manifest = cls.model_validate_json((directory / MANIFEST).read_bytes())
+            manifest = cls.model_validate_json(locate(directory, MANIFEST).read_bytes())
         except (FileNotFoundError, NotADirectoryError, ValidationError):
             raise InputError(f"{directory} does not hold a screen.") from None
         if manifest.format_version > FORMAT_VERSION:

@@ -5,10 +5,12 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from hsicscreen.store.atomic import atomic
-from hsicscreen.store.folder import LOG, SCRATCH, is_claimed
-from hsicscreen.store.manifest import Manifest
+from hsicscreen.store.folder import SCRATCH, Folder, holds_whole_screen, successors
+from hsicscreen.store.lock import is_locked
+from hsicscreen.store.manifest import INCOMING, MANIFEST, Manifest
 
 _POSITION = "position.json"
+_EARLIER = "The folder holds the earlier screen, whole, until the new one is."
 
 
 class Position(BaseModel):
@@ -41,21 +43,26 @@ class Position(BaseModel):
 def describe_status(directory: Path) -> str:
     """Lines for a person, led by one word: running, stopped, killed, failed or complete."""
     position = Position.read(directory)
-    if is_claimed(directory):
-        return f"running\n{position or 'Starting'}"
-    manifest = Manifest.read(directory)
+    earlier = _EARLIER if holds_whole_screen(directory) else None
+    if is_locked(directory):
+        return _lines("running", position or "Starting", earlier)
+    if (directory / INCOMING / MANIFEST).exists():
+        return "killed\nThe screen is whole. Run the same command to put its files in place."
+    waiting = [] if (directory / INCOMING).exists() else successors(directory)
+    latest = waiting[0] if waiting else Folder(directory, Manifest.read(directory), directory)
+    manifest = latest.manifest
     if manifest.state == "complete":
         return (
             f"complete\n{manifest.n_samples:,} samples × {manifest.n_variables:,} variables:"
             f" {manifest.n_tests:,} tests, {manifest.n_discoveries:,} discoveries and"
             f" {manifest.n_rows:,} rows in {format_duration(sum(manifest.timings.values()))}"
         )
-    lines = [
-        manifest.state if manifest.state in ("stopped", "failed") else "killed",
-        position,
-        manifest.error,
-        f"Run the same command to resume. The log is {directory / LOG}",
-    ]
+    state = manifest.state if manifest.state in ("stopped", "failed") else "killed"
+    advice = f"Run the same command to resume. The log is {latest.log_path}"
+    return _lines(state, position, manifest.error, earlier, advice)
+
+
+def _lines(*lines: object) -> str:
     return "\n".join(str(line) for line in lines if line)
 
 
