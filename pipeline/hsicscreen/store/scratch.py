@@ -32,7 +32,7 @@ def save(path: Path, value: Any, attached: Iterable[Path] = ()) -> None:
     with atomic(path) as temporary, temporary.open("wb") as file:
         file.seek(_CHECKSUM_BYTES)
         checksum = 0
-        for piece in (header, *(buffer.raw() for buffer in buffers)):
+        for piece in (memoryview(header), *(buffer.raw() for buffer in buffers)):
             file.write(piece)
             file.write(padding := bytes(-file.tell() % _ALIGNMENT))
             checksum = zlib.crc32(padding, zlib.crc32(piece, checksum))
