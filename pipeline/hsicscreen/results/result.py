@@ -351,8 +351,9 @@ class Result:
 
     @property
     def _unordered(self) -> pd.Series:
-        """Which kept variables have no correlations. Two categories have a kernel of rank 1."""
-        return (self._kept["kind"] == "categorical") & (self._kept["rank"] > 1)
+        """Which kept variables have no correlations. Two categories (rank 1) do, after format 1."""
+        has_order = (self._kept["rank"] == 1) & (self.manifest.format_version > 1)
+        return (self._kept["kind"] == "categorical") & ~has_order
 
     def _numbered(self, names: Names | None) -> dict[str, int]:
         """Kept variables' numbers by name, in the order given; None means all."""

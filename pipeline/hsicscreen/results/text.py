@@ -64,7 +64,8 @@ def remarks(hits: pd.DataFrame, result: "Result") -> list[str]:
     else:
         lines.append("No discovery meets those conditions.")
     if nonlinear and result._unordered.any():
-        lines.append("Three or more categories have no order, so their pairs are not ranked here.")
+        which = "Three or more categories" if result.manifest.format_version > 1 else "Categories"
+        lines.append(f"{which} have no order, so their pairs are not ranked here.")
     if nonlinear and result.manifest.settings["top_k"]:
         lines.append("The screen's --top-k went by nhsic, so it may have dropped nonlinear hits.")
     if (hits["method"] == "extrapolated").any():
