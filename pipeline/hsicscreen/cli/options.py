@@ -22,6 +22,7 @@ _METAVARS = {
     "ByteSize": "SIZE",
     "Path": "FILE",
     "tuple": "A,B",
+    "dict": "KEY=VALUE",
     "str": "NAME",
 }
 
@@ -69,11 +70,16 @@ def _flag(name: str, field: "FieldInfo") -> click.Option:
     flag = name.replace("_", "-")
     if field.annotation is bool:
         return click.Option([f"--{flag}/--no-{flag}"], help=_help(field), default=None)
-    return click.Option([f"--{flag}"], metavar=_metavar(name, field.annotation), help=_help(field))
+    return click.Option(
+        [f"--{flag}"],
+        metavar=_metavar(name, field.annotation),
+        help=_help(field),
+        multiple=get_origin(field.annotation) is dict,
+    )
 
 
 def _help(field: "FieldInfo") -> str:
-    if field.default is None or field.default is False or field.default == ():
+    if field.default is None or field.default is False or field.default in ((), {}):
         return str(field.description)
     return f"{field.description} [default: {'on' if field.default is True else field.default}]"
 

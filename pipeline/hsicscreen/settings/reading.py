@@ -1,15 +1,23 @@
 """Settings that say which samples and variables a screen reads."""
 
 import codecs
+import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, ValidationError, field_validator
 
 from hsicscreen.settings.base import Group, Names
 
 #: Settings that hold a table: a path, or in Python also a frame, an array or an AnnData.
 TABLE_SETTINGS = ("against", "samples")
+#: These would be wrong for any table but the one that they were given for.
+_FIRST_TABLE_ONLY = ("layer", "skip_lines", "header", "separator")
+#: What --against-layout and --samples-layout may set.
+_LAYOUT_SETTINGS = (
+    *_FIRST_TABLE_ONLY,
+    *("sheet", "skip_columns", "keep_samples", "id_column", "decimal", "encoding"),
+)
 
 
 def _read_list(value: Any) -> Any:
@@ -29,6 +37,29 @@ def _read_list(value: Any) -> Any:
 Patterns = Annotated[Names, BeforeValidator(_read_list)]
 
 
+def _as_range(span: str) -> range:
+    first, _, last = span.partition("-")
+    return range(int(first), int(last or first) + 1)
+
+
+def _as_layout(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        pairs = value if isinstance(value, list | tuple) else [value]
+        value = dict(str(pair).partition("=")[::2] for pair in pairs)
+    layout = {str(name).lstrip("-").replace("-", "_"): given for name, given in value.items()}
+    if "" in layout.values() or not layout.keys() <= {*_LAYOUT_SETTINGS}:
+        names = ", ".join(_LAYOUT_SETTINGS).replace("_", "-")
+        raise ValueError(f"give OPTION=VALUE, where the option is one of {names}")
+    try:
+        return Reading(**layout).model_dump(mode="json", include={*layout})
+    except ValidationError as error:
+        raise ValueError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+
+
+#: Layout options for one table: a dict, or OPTION=VALUE once or in a list.
+LayoutOptions = Annotated[dict[str, Any], BeforeValidator(_as_layout)]
+
+
 class Reading(Group):
     """Input"""
 
@@ -42,6 +73,7 @@ class Reading(Group):
     )
     id_column: str | None = Field(None, description="The column of sample IDs; found if not given.")
     samples: Any = Field(None, description="A row per sample, holding strata and covariates.")
+    keep_samples: Patterns = Field((), description="Only these samples: IDs, patterns or @FILE.")
     strata: str | None = Field(None, description="Compare samples only within these groups.")
     covariates: Patterns = Field((), description="Columns whose effect is removed before testing.")
     min_samples: int = Field(10, ge=4, description="Pairs that share fewer samples are untested.")
@@ -69,7 +101,7 @@ class Reading(Group):
     gene_names: Literal["id", "symbol"] = Field("id", description="What names a gene of 10x data.")
     sheet: str | None = Field(None, description="The sheet of a workbook; found if not given.")
     skip_columns: Patterns = Field((), description="Annotation columns, with variables in rows.")
-    skip_lines: Names = Field((), description="Lines of the first table to ignore, from 1.")
+    skip_lines: Names = Field((), description="Lines of the first table to ignore: 1-68,70.")
     header: Literal["auto", "yes", "no"] = Field(
         "auto", description="Whether the first table starts with a row of names."
     )
@@ -80,20 +112,42 @@ class Reading(Group):
         "auto", description="The decimal mark, where a file holds only the likes of 1,234."
     )
     encoding: str | None = Field(
-        None, description="The code page of text that is not Unicode, such as cp1251."
+        None, description="The encoding of text that is not UTF-8, such as cp1251."
     )
+    against_layout: LayoutOptions = Field(
+        {}, description="A layout option for the second table, such as header=no. Repeatable."
+    )
+    samples_layout: LayoutOptions = Field(
+        {}, description="A layout option for the sample sheet, such as skip-lines=2. Repeatable."
+    )
+
+    def for_table(self, role: str) -> Self:
+        """The settings by which the "table", "against" or "samples" is read."""
+        if role == "table":
+            return self
+        own = Reading(**self.layout_of(role))
+        names = {*_FIRST_TABLE_ONLY, *own.model_fields_set}
+        return self.model_copy(update={name: getattr(own, name) for name in names})
+
+    def layout_of(self, role: str) -> dict[str, Any]:
+        return getattr(self, f"{role}_layout", {})
+
+    @property
+    def skipped_lines(self) -> list[range]:
+        return list(map(_as_range, self.skip_lines))
 
     @field_validator("skip_lines")
     @classmethod
     def _check_lines(cls, lines: tuple[str, ...]) -> tuple[str, ...]:
-        if not all(line.isdecimal() and int(line) > 0 for line in lines):
-            raise ValueError("give line numbers, such as 1,3")
+        if not all(re.fullmatch(r"0*[1-9]\d*(-\d+)?", span) and _as_range(span) for span in lines):
+            raise ValueError("give line numbers from 1, or ranges of them, such as 1-68,70")
         return lines
 
     @field_validator("encoding")
     @classmethod
     def _check_encoding(cls, encoding: str | None) -> str | None:
         try:
+            "".encode(encoding or "utf-8")  # Fails for the likes of base64, which are not for text.
             return encoding and codecs.lookup(encoding).name
         except LookupError:
             raise ValueError("no such encoding") from None

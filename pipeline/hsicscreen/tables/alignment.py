@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -9,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
-from hsicscreen.tables.names import listed
+from hsicscreen.tables.names import find, listed, matching, suggestion
+from hsicscreen.tables.pedigrees import comparable_ids
 from hsicscreen.tables.table import Table
 
 #: IDs that were not recognised are looked for this far into a table.
@@ -25,8 +27,11 @@ class Alignment:
     warnings: tuple[str, ...]
 
 
-def align(tables: Sequence[Table]) -> Alignment:
-    """Match by ID where there are IDs, and otherwise by position in the first table."""
+def align(tables: Sequence[Table], wanted: Sequence[Sequence[str]]) -> Alignment:
+    """Match by ID where there are IDs, and otherwise by position in the first table.
+
+    `wanted` holds --keep-samples for each table.
+    """
     first = tables[0]
     anchor = first
     rows, notes, warnings = [np.arange(first.n_samples)], [], []
@@ -42,18 +47,24 @@ def align(tables: Sequence[Table]) -> Alignment:
         )
         if anchor.identifiers.ids is None:
             anchor = table
+    is_wanted = list(map(_are_wanted, tables, wanted))
+    warnings += _check_wanted(tables, wanted)
     shared = np.array(rows)[:, np.min(rows, axis=0) >= 0]
-    for table, kept in zip(tables, shared, strict=True):
-        if n_dropped := table.n_samples - len(kept):
+    for table, matched, mask in zip(tables, shared, is_wanted, strict=True):
+        if len(dropped := np.setdiff1d(np.flatnonzero(mask), matched)):
             notes.append(
-                f"{n_dropped:,} of the {table.n_samples:,} samples of {table.title} are not in"
+                f"{len(dropped):,} of the {mask.sum():,} samples of {table.title} are not in"
                 " every table, and were dropped."
             )
             if (ids := table.identifiers.ids) is not None:
-                dropped = ids.take(np.setdiff1d(np.arange(len(ids)), kept))
-                warnings.append(f"Unmatched in {table.title}: {_shown(dropped)}.")
+                warnings.append(f"Unmatched in {table.title}: {_shown(ids.take(dropped))}.")
+    is_kept = np.all([mask[matched] for matched, mask in zip(shared, is_wanted, strict=True)], 0)
+    if not is_kept.all():
+        notes.append(f"Samples left out by --keep-samples: {(~is_kept).sum():,}.")
+    shared = shared[:, is_kept]
     has_real_ids = first.identifiers.ids is not first.identifiers.numbering
-    if has_real_ids and (repeats := _repeats(first.identifiers.ids)):
+    ids = first.identifiers.ids
+    if has_real_ids and ids is not None and (repeats := _repeats(ids.take(shared[0]))):
         notes.append(
             f"{len(repeats):,} sample IDs occur more than once. The tests assume that rows are"
             " independent, which repeated measurements are not."
@@ -61,8 +72,36 @@ def align(tables: Sequence[Table]) -> Alignment:
     return Alignment(shared, tuple(notes), tuple(warnings))
 
 
+def _as_names(ids: pa.Array) -> np.ndarray:
+    return ids.fill_null("").to_numpy(zero_copy_only=False)
+
+
 def _shown(ids: pa.Array) -> str:
-    return listed(ids.fill_null("").to_numpy(zero_copy_only=False))
+    return listed(_as_names(ids))
+
+
+def _are_wanted(table: Table, patterns: Sequence[str]) -> np.ndarray:
+    if not patterns or table.identifiers.ids is None:
+        return np.ones(table.n_samples, bool)
+    return matching(_as_names(table.identifiers.ids), patterns)
+
+
+def _check_wanted(tables: Sequence[Table], wanted: Sequence[Sequence[str]]) -> list[str]:
+    """A list may well name some samples that the tables lack, but not only such."""
+    if not (patterns := list(dict.fromkeys(chain(*wanted)))):
+        return []
+    ids = [table.identifiers.ids for table in tables if table.identifiers.ids is not None]
+    if not ids:
+        # With variables in rows, the reader has picked the columns by their numbers.
+        if tables[0].read_as:
+            return []
+        raise InputError("--keep-samples needs sample IDs. Name their column with --id-column.")
+    names = _as_names(pa.concat_arrays(ids))
+    if not (found := find(names, patterns)):
+        hint = suggestion(patterns[0], names)
+        raise InputError(f"No sample matches {patterns[0]!r} (--keep-samples). {hint}")
+    absent = [pattern for pattern in patterns if pattern not in found]
+    return [f"No sample matches {listed(absent)} (--keep-samples)."] if absent else []
 
 
 def _repeats(ids: pa.Array | None) -> Sequence[str]:
@@ -93,6 +132,7 @@ def _check_orientation(one: Table, other: Table) -> None:
 def _by_id(anchor: Table, table: Table) -> np.ndarray:
     one, other = anchor.identifiers, table.identifiers
     ids, others = cast(pa.Array, one.ids), cast(pa.Array, other.ids)
+    ids, others = comparable_ids(one, other) or (ids, others)
     # A frame with a column of IDs, and a Series cut from it, have only their index in common.
     is_numbered = ids is one.numbering or others is other.numbering
     if (

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from hsicscreen.settings import Settings
 from hsicscreen.tables.kinds import are_measures, vocabulary_of
 from hsicscreen.tables.numerals import MISSING, Numerals, matches
-from hsicscreen.tables.table import Identifiers, Table
+from hsicscreen.tables.table import Table
 
 #: The position of a frame's index, which stands before its columns.
 INDEX = -1
@@ -48,6 +48,12 @@ def candidates(names: np.ndarray, positions: np.ndarray, settings: Settings) -> 
     ]
 
 
+def pedigree_columns(names: np.ndarray) -> list[int]:
+    """Where PLINK's FID and IID stand, or would stand in a table with no header."""
+    leading = [name.lstrip("#").upper() for name in names[:2]]
+    return [0, 1] if leading in (["FID", "IID"], ["0", "1"]) and len(names) > 2 else []
+
+
 def identify(
     table: Table,
     text_of: Callable[[int], pa.Array | None],
@@ -60,6 +66,10 @@ def identify(
     """
     if not table.n_samples:
         return table
+    pedigree = [text_of(position) for position in pedigree_columns(table.names)]
+    if pedigree and all(text is not None for text in pedigree):
+        found = replace(table.identifiers, pedigree=(as_ids(pedigree[0]), as_ids(pedigree[1])))
+        table = replace(table, identifiers=found)
     columns = {} if index is None else {INDEX: index}
     for position in candidates(table.names, table.positions, settings):
         if (text := text_of(position)) is not None:
@@ -74,8 +84,11 @@ def identify(
     return replace(
         table,
         positions=table.positions[~np.isin(table.positions, [chosen, *numbering])],
-        identifiers=Identifiers(
-            ids, name, columns[numbering[0]][1] if numbering else table.identifiers.numbering
+        identifiers=replace(
+            table.identifiers,
+            ids=ids,
+            column=name,
+            numbering=columns[numbering[0]][1] if numbering else table.identifiers.numbering,
         ),
     )
 

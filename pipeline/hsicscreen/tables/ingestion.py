@@ -47,7 +47,7 @@ def ingest(table: Any, settings: Settings, directory: Path) -> Study:
         covariates=design.covariates,
         covariate_is_categorical=design.covariate_is_categorical,
         covariate_names=tuple(design.used["used as a covariate"]),
-        read_as=tuple(f"{s.view.table.title}: {s.view.table.n_samples:,} samples" for s in sides),
+        read_as=inputs.read_as,
         notes=(*inputs.notes, *(f"The target {t.name!r} is left out: {t.left_out}." for t in lost)),
         warnings=inputs.warnings,
     )

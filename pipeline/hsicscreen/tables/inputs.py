@@ -8,10 +8,12 @@ import numpy as np
 
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
+from hsicscreen.settings.reading import TABLE_SETTINGS
 from hsicscreen.tables.alignment import align
 from hsicscreen.tables.design import Design, read_design
 from hsicscreen.tables.formats import is_path, open_table
 from hsicscreen.tables.names import distinct, find, listed, matching, suggestion
+from hsicscreen.tables.pedigrees import with_pedigrees
 from hsicscreen.tables.table import Request, Table
 from hsicscreen.tables.variables import View, not_found
 
@@ -41,14 +43,18 @@ class Inputs:
     #: One for all pairs; two if each of the first is tested against each of the second.
     sides: list[Side]
     design: Design
+    read_as: tuple[str, ...]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
 
 
 def open_inputs(given: Any, settings: Settings, scratch: Path) -> Inputs:
-    tables = _open_tables(given, settings, scratch)
-    _check_id_column(tables, settings)
-    alignment = align(tables)
+    by_role = _open_tables(given, settings, scratch)
+    tables = with_pedigrees(list(by_role.values()))
+    _check_id_column(tables, settings.id_column)
+    for role, table in zip(by_role, tables, strict=True):
+        _check_id_column([table], settings.layout_of(role).get("id_column"))
+    alignment = align(tables, [settings.for_table(role).keep_samples for role in by_role])
     views = [View(t, rows, settings) for t, rows in zip(tables, alignment.rows, strict=True)]
     n_screened = 1 if settings.against is None else 2
     screened, sheets = views[:n_screened], views[n_screened:]
@@ -67,24 +73,47 @@ def open_inputs(given: Any, settings: Settings, scratch: Path) -> Inputs:
         replace(side, view=replace(side.view, rows=side.view.rows[design.is_kept]))
         for side in _sides(screened, [*sheets, *annotations], settings)
     ]
-    return Inputs(sides, design, notes, warnings)
+    return Inputs(sides, design, tuple(map(_read_as, tables)), notes, warnings)
 
 
-def _open_tables(given: Any, settings: Settings, scratch: Path) -> list[Table]:
-    def request(table: Any, role: str, variables_in: str) -> Request:
+def _open_tables(given: Any, settings: Settings, scratch: Path) -> dict[str, Table]:
+    def opened(table: Any, role: str, variables_in: str) -> Table:
         title = (Path(table).name or str(table)) if is_path(table) else f"`{role}`"
-        return Request(title, settings, scratch, role == "table", variables_in)
+        request = Request(title, settings.for_table(role), scratch, role, variables_in)
+        return open_table(table, request)
 
-    tables = [open_table(given, request(given, "table", settings.variables_in))]
-    if (against := settings.against) is not None:
+    for role in TABLE_SETTINGS:
+        if settings.layout_of(role) and getattr(settings, role) is None:
+            raise InputError(f"--{role}-layout describes --{role}, which is not given.")
+    tables = {"table": opened(given, "table", settings.variables_in)}
+    if settings.against is not None:
         orientation = settings.against_variables_in or settings.variables_in
-        tables.append(open_table(against, request(against, "against", orientation)))
-    if (samples := settings.samples) is not None:
-        sheet = open_table(samples, request(samples, "samples", "columns"))
-        if _lies_on_its_side(sheet, settings):
-            sheet = open_table(samples, request(samples, "samples", "rows"))
-        tables.append(sheet)
+        tables["against"] = opened(settings.against, "against", orientation)
+    if settings.samples is not None:
+        tables["samples"] = opened(settings.samples, "samples", "columns")
+        if _lies_on_its_side(tables["samples"], settings):
+            tables["samples"] = opened(settings.samples, "samples", "rows")
     return tables
+
+
+def _read_as(table: Table) -> str:
+    """What was taken for samples, IDs and annotations. The report repeats it: it shows no ID."""
+    if table.read_as:
+        return f"{table.title}: {table.read_as}"
+    found, n = table.identifiers, table.n_samples
+    if found.ids is None:
+        ids = "no IDs"
+    elif found.ids is found.numbering:
+        ids = "row numbers for IDs"
+    elif found.column is None:
+        ids = "its own IDs"
+    else:
+        ids = f"IDs in {found.column!r}" if found.column else "row names for IDs"
+    line = f"{table.title}: {n:,} samples ({table.locate(0)} to {table.locate(n - 1)}), {ids}"
+    line += f"; {len(table.positions):,} variables" + ("" if table.has_header else ", no header")
+    if (sheet := table.annotations) and len(sheet.positions):
+        line += f"; annotations {listed(sheet.names[sheet.positions])}"
+    return line
 
 
 def _lies_on_its_side(sheet: Table, settings: Settings) -> bool:
@@ -95,8 +124,7 @@ def _lies_on_its_side(sheet: Table, settings: Settings) -> bool:
     return bool(find(sheet.identifiers.ids.drop_null().to_numpy(zero_copy_only=False), wanted))
 
 
-def _check_id_column(tables: list[Table], settings: Settings) -> None:
-    name = settings.id_column
+def _check_id_column(tables: list[Table], name: str | None) -> None:
     if name is None or any(table.identifiers.column == name for table in tables):
         return
     names = np.concatenate([table.names for table in tables])

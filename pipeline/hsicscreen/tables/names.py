@@ -21,6 +21,17 @@ def as_names(labels: Iterable[object]) -> np.ndarray:
     return np.array(names, dtype=object)
 
 
+def shape_of(name: str) -> str:
+    """The pattern of a name in a numbered series.
+
+    Examples
+    --------
+    >>> shape_of("day3_rep12")
+    'day*_rep*'
+    """
+    return re.sub(r"\d+", "*", name)
+
+
 def distinct(names: np.ndarray) -> np.ndarray:
     """Number the later copies of a name.
 

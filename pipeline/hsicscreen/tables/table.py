@@ -79,6 +79,8 @@ class Identifiers:
     numbering: pa.Array | None = None
     #: Columns that were not taken for IDs but might be, by name.
     spare: dict[str, pa.Array] = field(default_factory=dict)
+    #: PLINK's FID and IID, or else two unnamed first columns, which may prove to be those.
+    pedigree: tuple[pa.Array, pa.Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,10 @@ class Table:
     locate: Callable[[int], str] = lambda sample: f"row {sample + 1}"
     #: What the format says about each sample, such as AnnData's obs.
     annotations: "Table | None" = None
+    #: How many columns come before the samples, if the format says so.
+    n_leading: int | None = None
+    #: Which columns were taken for what, if the table was turned. It shows no sample's ID.
+    read_as: str | None = None
     notes: tuple[str, ...] = ()
 
     def read(self, positions: np.ndarray) -> Block:
@@ -124,13 +130,29 @@ class Request:
     settings: Settings
     #: An empty folder for whatever cannot be read by variable where it lies.
     scratch: Path
-    #: Options on the layout of a file, such as lines to skip, concern the first table alone.
-    is_first: bool = True
+    #: The setting that gave the table: "table", "against" or "samples".
+    role: str = "table"
     variables_in: str = "columns"
 
-    def remedy(self, option: str) -> str:
+    @property
+    def is_first(self) -> bool:
+        return self.role == "table"
+
+    def is_told(self, setting: str) -> bool:
+        """Whether a setting was given for this very table, and not just for any that it fits."""
+        if self.is_first:
+            return bool(getattr(self.settings, setting))
+        return setting in self.settings.layout_of(self.role)
+
+    def option(self, option: str) -> str:
+        """An option and its value, such as --header no, as it is typed for this table."""
+        return (
+            option if self.is_first else f"--{self.role}-layout {option[2:].replace(' ', '=', 1)}"
+        )
+
+    def remedy(self, *options: str) -> str:
         """The end of a sentence that asks the user to edit a file."""
-        return f", or pass {option}." if self.is_first else "."
+        return f", or pass {' or '.join(map(self.option, options))}."
 
 
 def check_size(title: str, n_samples: int, n_variables: int) -> None:

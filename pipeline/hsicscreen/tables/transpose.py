@@ -1,44 +1,54 @@
 """Tables that hold their variables in rows."""
 
-import re
+import shlex
+from collections import Counter
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
-from hsicscreen.tables.identifiers import as_ids
-from hsicscreen.tables.names import as_names, find, listed, matching, suggestion
-from hsicscreen.tables.numerals import Cells, is_placeholder
+from hsicscreen.tables.annotations import Verdict, judge
+from hsicscreen.tables.identifiers import as_ids, names_ids
+from hsicscreen.tables.names import as_names, find, listed, matching, shape_of, suggestion
+from hsicscreen.tables.numerals import Cells, matches
 from hsicscreen.tables.pieces import to_dense
 from hsicscreen.tables.spools import Spool
 from hsicscreen.tables.table import Block, Identifiers, Request, Table
 
-#: Columns beside the samples that hold numbers, as featureCounts, BED and PLINK's traw write them.
-_ANNOTATION = re.compile(
-    r"#?(chr|chrom|chromosome|start|end|stop|pos|position|\(c\)m|strand|length|width|total|sum"
-    r"|mean|average|(gene|entrez)[ _.]?(gene)?[ _.]?(id|length))",
-    re.IGNORECASE,
-)
-#: In this many rows, counts would repeat: whole numbers that do not are a catalogue's.
-_ROWS_TO_TELL_NUMBERS_FROM_NAMES = 200
+#: The names of the variables are looked for in this many annotation columns.
+_SEARCHED_COLUMNS = 20
+#: Advice spells out this many columns, and this many series of them.
+_ADVISED_COLUMNS, _ADVISED_SERIES = 30, 6
+_LEAST_SERIES = 3
 
 
 def transpose(table: Table, request: Request) -> Table:
     """Take the columns of a table for samples, and its rows for variables."""
-    names, samples = _variable_names(table)
-    skipped = request.settings.skip_columns
-    if request.is_first:
-        for name in set(skipped) - set(find(table.names, skipped)):
-            hint = suggestion(name, table.names)
-            raise InputError(f"{table.title} has no column {name!r} to skip. {hint}")
-    samples = samples[~matching(table.names[samples], skipped)]
-    samples, annotations = _without_annotations(table, samples)
+    settings, columns = request.settings, table.positions
+    _check_columns(table, request)
+    is_skipped = matching(table.names[columns], settings.skip_columns)
+    is_kept = matching(table.names[columns], settings.keep_samples)
+    is_picked = bool(is_kept.any())
+    offered = columns[~is_skipped & (is_kept | (not is_picked))]
+    if table.n_leading is not None:
+        verdict = Verdict(offered[offered >= table.n_leading])
+    else:
+        verdict = judge(table, offered, are_picked=is_picked)
+    label, names = _variable_names(
+        table, np.setdiff1d(columns[~is_skipped], verdict.samples), request
+    )
+    if doubtful := [name for name in table.names[verdict.doubtful] if name != label]:
+        raise _in_doubt(table, doubtful, request)
+    samples = verdict.samples
+    annotations = [name for name in table.names[np.setdiff1d(offered, samples)] if name != label]
 
     spool = Spool(request.scratch, table.n_samples)
     for batch in table.batches(samples, dense=True):
         spool.append(_cells(table.read(batch)), len(batch))
     ids = table.names[samples]
-    notes = (f"{table.title}: {listed(annotations)} describe the variables, and are not samples.",)
+    n_unwanted = len(np.setdiff1d(columns[table.names[columns] != label], offered))
+    note = f"{table.title}: {listed(annotations)} describe the variables, and are not samples."
     return Table(
         title=table.title,
         names=names,
@@ -46,67 +56,94 @@ def transpose(table: Table, request: Request) -> Table:
         n_samples=len(samples),
         source=spool,
         identifiers=Identifiers(
-            ids=as_ids(pa.array(ids, pa.string())) if table.has_header else None,
-            column=table.identifiers.column,
+            ids=as_ids(pa.array(ids, pa.string())) if table.has_header else None, column=label
         ),
         locate=lambda sample: f"column {ids[sample]!r}",
-        notes=table.notes + (notes if len(annotations) else ()),
+        read_as=_read_as(table, samples, label, annotations, n_unwanted),
+        notes=(*table.notes, note) if annotations else table.notes,
     )
 
 
-def _variable_names(table: Table) -> tuple[np.ndarray, np.ndarray]:
-    """The names, which unlike sample IDs may repeat, and the remaining columns."""
-    text, columns = table.identifiers.ids, table.positions
-    if text is None and len(columns) > 1:
-        first = table.identifiers.spare.get(table.names[columns[0]])
-        if _is_text(table, columns[0]):
-            text, columns = table.read(columns[:1]).words[0].text, columns[1:]
-        elif _is_text(table, columns[-1]):
-            text, columns = table.read(columns[-1:]).words[0].text, columns[:-1]
-        elif first is not None and table.has_header and _are_catalogue_numbers(table):
-            text, columns = first, columns[1:]
-    if text is None:
-        return as_names(range(table.n_samples)), columns
-    return as_names(name or "" for name in text.to_pylist()), columns
+def _check_columns(table: Table, request: Request) -> None:
+    settings = request.settings
+    if request.is_told("skip_columns"):
+        for name in set(settings.skip_columns) - set(find(table.names, settings.skip_columns)):
+            hint = suggestion(name, table.names)
+            raise InputError(f"{table.title} has no column {name!r} to skip. {hint}")
+    if table.has_header and settings.keep_samples and not find(table.names, settings.keep_samples):
+        hint = suggestion(name := settings.keep_samples[0], table.names[table.positions])
+        raise InputError(f"{table.title} has no column {name!r} (--keep-samples). {hint}")
 
 
-def _are_catalogue_numbers(table: Table) -> bool:
-    """Whether the first column holds names such as Entrez IDs, unlike the column beside it."""
-    first, second = to_dense(table.read(table.positions[:2]).numbers)
-    if (first % 1 != 0).any():
-        return False
-    is_long = table.n_samples >= _ROWS_TO_TELL_NUMBERS_FROM_NAMES
-    return (second % 1 > 0).any() or (is_long and len(np.unique(second)) < len(np.unique(first)))
+def _variable_names(
+    table: Table, annotations: np.ndarray, request: Request
+) -> tuple[str | None, np.ndarray]:
+    """The column that names the variables, and the names, which unlike sample IDs may repeat."""
+    label, text = table.identifiers.column, table.identifiers.ids
+    # A column called id that stands further on may be only a program's own key.
+    if text is None or (label in table.names[1:] and label != request.settings.id_column):
+        options = [] if text is None else [(_fitness(str(label), text, False), label, text)]
+        for column in annotations[:_SEARCHED_COLUMNS]:
+            if (cells := _as_labels(table, column)) is not None:
+                name, is_first = table.names[column], column == table.positions[0]
+                options.append((_fitness(name, cells, is_first), name, cells))
+        fitness, label, text = max(options, key=lambda option: option[0], default=(0, None, None))
+        if not fitness or text is None:
+            return None, as_names(range(table.n_samples))
+    return label, as_names(name or "" for name in text.to_pylist())
 
 
-def _is_text(table: Table, column: int, rows: np.ndarray | slice = slice(None)) -> bool:
-    block = table.read(np.array([column]))
-    if 0 not in block.words:
-        return False
-    text = block.words[0].text
-    is_word = np.asarray(text.is_valid()) & ~np.asarray(is_placeholder(text))
-    return bool(is_word[rows].sum() > np.isfinite(block.numbers[0])[rows].sum())
+def _as_labels(table: Table, column: int) -> pa.Array | None:
+    """A column as text, unless it holds fractions."""
+    if (typed := table.identifiers.spare.get(table.names[column])) is None:
+        block = table.read(np.array([column]))
+        numbers = pa.array(to_dense(block.numbers)[0], from_pandas=True).cast(pa.float64())
+        typed = pc.if_else(pc.less(pc.abs(numbers), 2**53), numbers, None).cast(pa.int64(), False)
+        if not block.words and not typed.cast(pa.float64()).equals(numbers):
+            return None
+        typed = typed.cast(pa.string())
+        return pc.coalesce(block.words[0].text, typed) if block.words else typed
+    return None if matches(typed, r"^-?\d*[.,]\d+$").mean() > 0.5 else typed
 
 
-def _without_annotations(table: Table, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Split off the columns on either side of the samples that describe the variables."""
-    if not len(columns):
-        return columns, columns
-    # A sample has words too, but only for the variables that are categorical.
-    typical = table.read(columns[[len(columns) * 2 // 3]])
-    is_number = np.isfinite(to_dense(typical.numbers)[0])
+def _fitness(name: str, text: pa.Array, is_first: bool) -> int:
+    """How well a column would name the variables, from 0 for not at all."""
+    is_varied = pc.count_distinct(text).as_py() > len(text) / 2
+    if matches(text, r"\pL").mean() > 0.5:
+        return 3 if is_varied else 1
+    return 2 if is_varied and (is_first or names_ids(name)) else 0
 
-    def describes(column: int) -> bool:
-        return bool(_ANNOTATION.fullmatch(table.names[column])) or _is_text(
-            table, column, is_number
-        )
 
-    start, stop = 0, len(columns)
-    while start < stop and describes(columns[start]):
-        start += 1
-    while start < stop and describes(columns[stop - 1]):
-        stop -= 1
-    return columns[start:stop], table.names[np.r_[columns[:start], columns[stop:]]]
+def _in_doubt(table: Table, doubtful: list[str], request: Request) -> InputError:
+    shapes = Counter(map(shape_of, table.names[table.positions])).most_common(_ADVISED_SERIES)
+    series = [shape for shape, count in shapes if count >= _LEAST_SERIES and table.has_header]
+    keep = request.option("--keep-samples NAMES")
+    advice = f"Name the samples with {keep}, where '*' stands for all"
+    if series:
+        advice += f"; there are series such as {', '.join(map(repr, series))}"
+    if len(doubtful) <= _ADVISED_COLUMNS:
+        # A comma would end the name, and ? matches it.
+        names = [*request.settings.skip_columns, *(name.replace(",", "?") for name in doubtful)]
+        skip = request.option(f"--skip-columns {shlex.quote(','.join(names))}")
+        advice += f". Or, if these all describe the variables, pass {skip}"
+    return InputError(
+        f"{table.title} has columns that may or may not be samples: {listed(doubtful)}. Their"
+        f" values or their place set them apart from the rest. {advice}."
+    )
+
+
+def _read_as(
+    table: Table, samples: np.ndarray, label: str | None, annotations: list[str], n_unwanted: int
+) -> str:
+    span = f" (columns {samples[0] + 1:,} to {samples[-1] + 1:,})" if len(samples) else ""
+    names = {None: "numbered", "": "with row names"}.get(label, f"named by {label!r}")
+    parts = [
+        f"{len(samples):,} samples{span}, {'IDs in the header' if table.has_header else 'no IDs'}",
+        f"{table.n_samples:,} variables in rows, {names}",
+        f"annotations {listed(annotations)}" if annotations else "no annotations",
+    ]
+    # These go unnamed, as they may be samples.
+    return "; ".join(parts + [f"{n_unwanted:,} columns left out as asked"] * bool(n_unwanted))
 
 
 def _cells(block: Block) -> Cells:

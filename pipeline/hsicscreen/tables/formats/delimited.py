@@ -9,6 +9,7 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -20,8 +21,7 @@ import pyarrow.compute as pc
 from hsicscreen.errors import InputError
 from hsicscreen.tables.formats.grid import read_grid
 from hsicscreen.tables.formats.rows import Rows
-from hsicscreen.tables.numerals import matches
-from hsicscreen.tables.table import Request, Table
+from hsicscreen.tables.table import Request, Table, check_size
 
 #: In order of preference where two fit equally well: commas and spaces also occur within cells.
 _SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "spaces": " "}
@@ -30,19 +30,12 @@ _BATCH_CHARACTERS = 4_000_000
 _BATCH_LINES = 8
 #: Lines that decide the separator.
 _SNIFFED_LINES = 100
-#: Unicode, and the code pages in which Windows saves text.
-_ENCODINGS = (
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-32",
-    "cp1250",
-    "cp1251",
-    "cp1252",
-    "cp932",
-    "gb18030",
-    "cp949",
-)
+#: What is left if text is not UTF-8: Unicode with a mark, and the code pages of Windows.
+_ENCODINGS = ("utf-16", "utf-32", "cp1250", "cp1251", "cp1252", "cp932", "gb18030", "cp949")
+#: Digits and lone accents say nothing about an encoding, and would drown the few words that do.
+_TELLING = re.compile(rb"\A(?:\xff\xfe|\xfe\xff).*|[A-z]{0,20}(?:[\x80-\xff][@-~]*){2,}", re.DOTALL)
+#: GEO's and QIIME 2's lines about a table, which can have a cell for each of its columns.
+_METADATA = re.compile(r'"?([!^](series|sample|dataset|database|subset|platform)[_ ]|#q2:)', re.I)
 
 _QUOTED = re.compile(r'"[^"]*"')
 _COMMA_BESIDE_A_WORD = re.compile(r",(?!\d)|(?<!\d),")
@@ -50,20 +43,43 @@ _SPACES_BETWEEN_CELLS = re.compile(r"(?<![,;|\s]) +(?![,;|\s])")
 
 
 def read_text(path: Path, request: Request) -> Table:
-    encoding = _encoding(path, request)
-    with io.TextIOWrapper(open_bytes(path), encoding) as file:
+    given = request.settings.encoding
+    encoding = given if request.is_told("encoding") else None
+    advice = request.option("--encoding NAME")
+    try:
         try:
-            head = _next_lines(file)
-            if head and "\0" in head[0]:
-                raise InputError(f"{request.title} is neither text nor in a known format.")
-            separator = _separator(head, request)
-            batches = _batches(head, file, separator, request.title)
-            return read_grid(batches, request, separator=separator, unit="line")
-        except UnicodeError:
-            raise InputError(
-                f"{request.title} is not {encoding} text throughout. Save it as UTF-8, or name"
-                " its code page with --encoding."
-            ) from None
+            return _read(path, encoding or "utf-8", request)
+        except UnicodeDecodeError as error:
+            if encoding:
+                raise
+            encoding = given or _guess_encoding(error.object)
+        table = _read(path, encoding, request)
+    except UnicodeError:
+        raise InputError(
+            f"{request.title} is not {encoding} text throughout. Save it as UTF-8, or name its"
+            f" encoding with {advice}."
+        ) from None
+    if given or encoding.lower().startswith("utf"):
+        return table
+    note = f"{request.title} is not UTF-8, and was read as {encoding}. If names look wrong, pass"
+    return replace(table, notes=(*table.notes, f"{note} {advice}."))
+
+
+def _guess_encoding(content: bytes) -> str:
+    import chardet
+
+    words = b" ".join(_TELLING.findall(content))
+    found = chardet.detect(words, include_encodings=_ENCODINGS, empty_input_encoding="cp1252")
+    return found["encoding"] or "cp1252"
+
+
+def _read(path: Path, encoding: str, request: Request) -> Table:
+    with io.TextIOWrapper(open_bytes(path), encoding) as file:
+        lines = _lines(file, request)
+        head = _next_batch(lines)
+        separator = _separator(head, request)
+        batches = _batches(head, lines, separator, request)
+        return read_grid(batches, request, separator=separator, unit="line")
 
 
 def _open_zip(path: Path) -> IO[bytes]:
@@ -86,30 +102,48 @@ def open_bytes(path: Path) -> Any:
     return openers.get(path.suffix.lower(), lambda path: path.open("rb"))(path)
 
 
-def _encoding(path: Path, request: Request) -> str:
-    with open_bytes(path) as file:
-        chunks = iter(lambda: file.read(2**20) + file.readline(2**20), b"")
-        telling = next((chunk for chunk in chunks if not chunk.isascii()), None)
-    if telling is None:
-        return "utf-8"
-    import chardet
-
-    # Digits say nothing about a code page, and would drown the few words that do.
-    words = b" ".join(re.findall(rb"[A-Za-z]{0,20}[\x80-\xff][@-\xff]*", telling))
-    found = chardet.detect(words, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
-    return found if found.lower().startswith("utf") else request.settings.encoding or found
+def _lines(file: IO[str], request: Request) -> Iterator[str]:
+    """Every line, but blank if it is no part of the table, so that nothing in it can mislead."""
+    skipped = request.settings.skipped_lines
+    first = [_first_line(file, request)]
+    for number, line in enumerate(chain(first, file), start=1):
+        is_skipped = skipped and any(number in span for span in skipped)
+        yield "" if is_skipped or (line[:1] in '!^#"' and _METADATA.match(line)) else line
 
 
-def _next_lines(file: IO[str]) -> list[str]:
-    lines = file.readlines(_BATCH_CHARACTERS)
-    return [*lines, *islice(file, max(0, _BATCH_LINES - len(lines)))]
+def _first_line(file: IO[str], request: Request) -> str:
+    """Read in parts, to refuse what is no text or too wide before it fills the memory."""
+    parts: list[str] = []
+    counts: Counter[str] = Counter()
+    for part in iter(lambda: file.readline(_BATCH_CHARACTERS), ""):
+        if "\0" in part:
+            raise InputError(
+                f"{request.title} is neither text nor in a known format. If it is UTF-16, pass"
+                f" {request.option('--encoding utf-16-le')}."
+            )
+        counts.update({mark: part.count(mark) for mark in _SEPARATORS.values()})
+        check_size(request.title, 0, max(counts.values()))
+        parts.append(part)
+        if part.endswith("\n"):
+            break
+    return "".join(parts).removeprefix("\N{BYTE ORDER MARK}")
+
+
+def _next_batch(lines: Iterator[str]) -> list[str]:
+    batch, n_characters, n_filled = [], 0, 0
+    for line in lines:
+        batch.append(line)
+        n_characters, n_filled = n_characters + len(line), n_filled + bool(line)
+        if n_characters >= _BATCH_CHARACTERS and n_filled >= _BATCH_LINES:
+            break
+    return batch
 
 
 def _separator(head: list[str], request: Request) -> str:
     """The separator that splits the most lines into the same number of cells."""
-    if request.is_first and request.settings.separator != "auto":
+    if request.settings.separator != "auto":
         return _SEPARATORS[request.settings.separator]
-    lines = [line for line in head[: 100 * _SNIFFED_LINES] if line.strip()]
+    lines = list(islice(filter(str.strip, head), 100 * _SNIFFED_LINES))
     lines = [line for line in lines if not line.startswith("#")] or lines
     lines = _QUOTED.sub("x", "".join(lines[:_SNIFFED_LINES])).splitlines()
 
@@ -130,20 +164,16 @@ def _separator(head: list[str], request: Request) -> str:
     return safest if scores[safest] and is_within_cells else best
 
 
-def _batches(head: list[str], file: IO[str], separator: str, title: str) -> Iterator[Rows]:
+def _batches(
+    head: list[str], rest: Iterator[str], separator: str, request: Request
+) -> Iterator[Rows]:
     first = 1
-    for lines in chain([head], iter(lambda: _next_lines(file), [])):
-        cells = split_lines(lines, separator)
-        rows = Rows.trimmed(cells, first + np.arange(len(lines)))
+    for lines in chain([head], iter(lambda: _next_batch(rest), [])):
         if any('"' in line for line in lines):
-            flat = rows.cells.values
-            quoted = flat.filter(pc.match_substring(flat, '"'))
-            if matches(quoted, r'^"[^"]*"$').all():
-                rows = Rows.trimmed(rows.with_cells(pc.ascii_trim(flat, '"')), rows.lines)
-            else:
-                rows, n_lines = _split_quoted(lines, file, separator, first, title)
-                first += n_lines - len(lines)
-        first += len(lines)
+            rows, first = _split_quoted(lines, rest, separator, first, request)
+        else:
+            rows = Rows.trimmed(split_lines(lines, separator), first + np.arange(len(lines)))
+            first += len(lines)
         yield rows
 
 
@@ -155,20 +185,26 @@ def split_lines(lines: list[str], separator: str) -> pa.ListArray:
 
 
 def _split_quoted(
-    lines: list[str], rest: IO[str], separator: str, first: int, title: str
+    lines: list[str], rest: Iterator[str], separator: str, first: int, request: Request
 ) -> tuple[Rows, int]:
-    """Split lines whose quotes hold separators or line ends, reading on to close the last quote."""
+    """The rows, read on until the last quote closes, and the number of the next line."""
     text: Iterator[str] = chain(lines, rest)
     if separator == " ":
-        text = (line.strip() for line in text)
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
+        text = (line.strip().replace("\t", " ") for line in text)
+    # Text or blanks after a closing quote do no harm unless a quote may have been left open.
+    may_be_open = any(line.count('"') % 2 for line in lines)
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=may_be_open)
     rows, starts = [], []
     while reader.line_num < len(lines):
         starts.append(first + reader.line_num)
         try:
-            rows.append(next(reader) or [""])
+            # Arrow takes one string for a row much faster than one for each cell.
+            rows.append("\0".join(next(reader)))
+            if not may_be_open and reader.line_num > len(rows):
+                raise csv.Error("it runs into the next line")
         except csv.Error as error:
             raise InputError(
-                f"{title} has a misplaced or unclosed quote on line {starts[-1]:,} ({error})."
+                f"{request.title} has a misplaced or unclosed quote on line {starts[-1]:,}"
+                f" ({error}). Correct it{request.remedy(f'--skip-lines {starts[-1]}')}"
             ) from None
-    return Rows.trimmed(pa.array(rows, pa.list_(pa.string())), np.array(starts)), reader.line_num
+    return Rows.trimmed(split_lines(rows, "\0"), np.array(starts)), first + reader.line_num

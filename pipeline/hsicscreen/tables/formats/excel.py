@@ -33,7 +33,7 @@ def _choose_sheet(workbook: Any, request: Request) -> Any:
     read = partial(workbook.get_sheet_by_name, load_merged_cells=False)
     if asked in names:
         return read(asked)
-    if asked and request.is_first:
+    if request.is_told("sheet"):
         raise InputError(f"{request.title} has no sheet {asked!r}, only {listed(names)}.")
     sheets = list(map(read, names))
     least = request.settings.min_samples

@@ -11,7 +11,7 @@ from hsicscreen.errors import InputError
 from hsicscreen.tables.formats.footers import ends_with_sums, footer_lines
 from hsicscreen.tables.formats.layout import Layout, find_layout
 from hsicscreen.tables.formats.rows import Rows
-from hsicscreen.tables.identifiers import candidates, identify
+from hsicscreen.tables.identifiers import candidates, identify, pedigree_columns
 from hsicscreen.tables.names import as_names
 from hsicscreen.tables.numerals import Numerals, matches
 from hsicscreen.tables.spools import Spool
@@ -29,11 +29,12 @@ def read_grid(
     layout = find_layout(head, request, unit)
     names, notes = as_names(layout.names), list(layout.notes)
     positions = np.setdiff1d(np.arange(len(names)), layout.empty)
-    grid = _Grid(names, positions, Numerals(request.settings, separator), request)
+    missing = {"missing": (*request.settings.missing, *layout.missing)}
+    numerals = Numerals(request.settings.model_copy(update=missing), separator)
+    grid = _Grid(names, positions, numerals, request)
 
-    head = head.where(head.lines >= layout.first_line)
     for rows, is_last in _marking_the_last(chain([head], batches)):
-        rows = _without_comments(rows, len(names))
+        rows = _without_comments(rows.where(rows.lines >= layout.first_line), len(names))
         if is_last and len(footer := footer_lines(rows, positions)):
             notes.append(f"{request.title}: {unit} {footer[0]:,} and any below it are not data.")
             rows = rows.where(rows.lines < footer[0])
@@ -50,6 +51,7 @@ def read_grid(
         grid,
         has_header=layout.has_header,
         locate=lambda sample: f"{unit} {lines[sample]:,}",
+        n_leading=layout.n_leading,
         notes=tuple(notes),
     )
     table = identify(table, grid.text, request.settings)
@@ -71,9 +73,8 @@ class _Grid:
     def __init__(
         self, names: np.ndarray, positions: np.ndarray, numerals: Numerals, request: Request
     ) -> None:
-        self._typed: dict[int, list[pa.Array]] = {
-            position: [] for position in candidates(names, positions, request.settings)
-        }
+        typed = [*candidates(names, positions, request.settings), *pedigree_columns(names)]
+        self._typed: dict[int, list[pa.Array]] = {position: [] for position in typed}
         self._spooled = np.setdiff1d(positions, list(self._typed))
         self._spool = Spool(
             request.scratch, len(self._spooled), keeps_placeholders=request.variables_in == "rows"
@@ -104,9 +105,11 @@ class _Grid:
 
 
 def _without_blanks(batches: Iterator[Rows], request: Request) -> Iterator[Rows]:
-    skipped = list(map(int, request.settings.skip_lines)) if request.is_first else []
     for rows in filter(len, batches):
-        if len(kept := rows.where((rows.n_filled > 0) & ~np.isin(rows.lines, skipped))):
+        is_kept = rows.n_filled > 0
+        for span in request.settings.skipped_lines:
+            is_kept &= (rows.lines < span.start) | (rows.lines >= span.stop)
+        if len(kept := rows.where(is_kept)):
             yield kept
 
 

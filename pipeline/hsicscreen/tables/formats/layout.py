@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
-from itertools import zip_longest
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise, zip_longest
 
 import numpy as np
 
 from hsicscreen.errors import InputError
 from hsicscreen.tables.formats.rows import Rows
 from hsicscreen.tables.identifiers import names_ids
+from hsicscreen.tables.names import shape_of
 from hsicscreen.tables.numerals import MISSING, PLACEHOLDERS, matches
 from hsicscreen.tables.table import Request
 
@@ -22,6 +23,8 @@ _ORDERED_NAMES = 8
 
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?|[-+]?(?i:inf|infinity)")
 _WHOLE = re.compile(r"[-+]?\d+")
+#: R/qtl's spelling of a missing genotype, which elsewhere is a category among words.
+_NO_GENOTYPE = ("-",)
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,10 @@ class Layout:
     #: Columns with no name and no values, which a spreadsheet leaves beside a table.
     empty: list[int]
     notes: tuple[str, ...] = ()
+    #: More spellings of a missing value, which the format defines.
+    missing: tuple[str, ...] = ()
+    #: How many columns come before the samples, if the format says so.
+    n_leading: int | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,7 @@ class _Body:
         self.extent = max(row.extent for row in rows)
         self.is_used = [any(cells) for cells in zip(*(row.cells for row in rows), strict=True)]
         self.first = self.is_used.index(True)
+        self._all_rows = rows
         self.rows = rows[min(2, len(rows) - 1) :][-_CORNER_ROWS:]
         self.numeric, self.text = [], []
         for column in range(min(self.extent, _CORNER_COLUMNS)):
@@ -102,9 +110,16 @@ class _Body:
 
     def recurs(self, row: _Row) -> bool:
         """Whether most of the row's words in categorical columns are among their categories."""
-        columns = {k: self.column(k) for k in self.text}
+        columns = {k: [each[k] for each in self._all_rows if each is not row] for k in self.text}
         found = [row[k] in cells for k, cells in columns.items() if len(set(cells)) < len(cells)]
         return sum(found) > len(found) / 2
+
+    def has_label_like_others(self, row: _Row) -> bool:
+        """Whether the row has an ID such as S1 above the likes of S2."""
+        return any(
+            shape_of(row[k]) != row[k] and shape_of(row[k]) in map(shape_of, self.column(k))
+            for k in self.text[:2]
+        ) and not all(map(_is_word, (row[k] for k in self.numeric)))
 
     def is_full(self, row: _Row) -> bool:
         """Whether the row has a cell for every column, or for all but the row names."""
@@ -117,19 +132,24 @@ class _Body:
 
 def find_layout(rows: Rows, request: Request, unit: str) -> Layout:
     """Judge the first rows of a table, none of them blank."""
-    comment, head = _head(rows)
+    if request.settings.header != "no" and (layout := _gct(rows)):
+        return layout
+    comments, head = _head(rows)
     body = _Body(head)
-    told = request.settings.header if request.is_first else "auto"
-    if told == "no":
+    told = request.settings.header
+    if told == "no" or (told == "auto" and _is_rotated_cross(head[0], body)):
         return _headerless(head[0], body)
 
     n_titles = _count_titles(head, body)
     header, title = head[n_titles], head[n_titles - 1] if n_titles else None
-    if body.is_data(header):
+    commented = None if title else _commented_header(comments, body)
+    if commented and names_ids(commented[0]) and not (body.numeric or names_ids(header[0])):
+        header = commented
+    elif body.is_data(header):
         if title and _names_the_numbers(title, body):
             header, title = title, None
-        elif not title and comment and (names := _commented_header(comment, body)):
-            header = names
+        elif commented:
+            header = commented
         elif told == "auto" and not _are_names(header, body):
             return _without_names(header, title, body, request, unit)
 
@@ -140,27 +160,80 @@ def find_layout(rows: Rows, request: Request, unit: str) -> Layout:
     return _with_names(header, below, body, request, unit, notes)
 
 
-def _head(rows: Rows) -> tuple[_Row | None, list[_Row]]:
-    """The last of the comments that open a file, and the first rows after them."""
+def _gct(rows: Rows) -> Layout | None:
+    """GCT's second line counts the rows, the samples and, in 1.3, the annotations of each."""
+    if len(rows) < 3 or rows.row(0)[0] not in ("#1.2", "#1.3"):
+        return None
+    counts, header = " ".join(rows.row(1)).split(), _Row(rows.lines[2], rows.row(2))
+    if len(counts) not in (2, 4) or not all(map(str.isdecimal, counts)):
+        return None
+    n_columns, n_rows = map(int, counts[2:] or (1, 0))
+    layout = Layout(header.cells[: header.extent], True, header.line + 1 + n_rows, [])
+    is_as_stated = header.extent == 1 + n_columns + int(counts[1])
+    return replace(layout, n_leading=1 + n_columns) if is_as_stated else layout
+
+
+def _head(rows: Rows) -> tuple[list[_Row], list[_Row]]:
+    """The last few of the comments that open a file, and the first rows after them."""
     is_comment = matches(rows.column(0), "^#")
     start = 0 if is_comment.all() else int(is_comment.argmin())
     n_long = np.searchsorted(np.cumsum(rows.lengths[start:]), _HEAD_CELLS)
     stop = min(len(rows), start + int(np.clip(n_long, _LEAST_HEAD_ROWS, _HEAD_ROWS)))
-    head = [_Row(rows.lines[k], rows.row(k)) for k in range(max(0, start - 1), stop)]
-    return (head[0], head[1:]) if start else (None, head)
+    n_comments = min(start, _LEAST_HEAD_ROWS)
+    head = [_Row(rows.lines[k], rows.row(k)) for k in range(start - n_comments, stop)]
+    return head[:n_comments], head[n_comments:]
 
 
 def _with_names(
     header: _Row, below: list[_Row], body: _Body, request: Request, unit: str, notes: list[str]
 ) -> Layout:
     names, last = _names(header, body, request, unit), header
+    if request.variables_in == "columns" and (lines := _genetic_map(below, body)):
+        note = f"{request.title}: the markers' map, down to {unit} {lines[-1]}, is not data."
+        return Layout(names, True, lines[-1] + 1, [], (*notes, note), _NO_GENOTYPE)
     # With variables in rows, a labelled row of words is a categorical variable.
     is_variable = request.variables_in == "rows" and len(set(names)) == len(names)
     if _is_more_header(below[0], body) and not (is_variable and _is_word(below[0][body.first])):
-        names, last = _join_headers(names, below[0], body, request, unit), below[0]
+        names, last = _join_headers(names, header, below[0], body, request, unit), below[0]
         notes = [*notes, f"{request.title}: {unit} {last.line} is part of the header."]
     empty = [k for k, name in enumerate(names) if not (name or any(row[k] for row in below))]
-    return Layout(names, True, last.line + 1, empty, tuple(notes))
+    missing = _NO_GENOTYPE if _has_map_columns(header, body) else ()
+    return Layout(names, True, last.line + 1, empty, tuple(notes), missing)
+
+
+def _genetic_map(below: list[_Row], body: _Body) -> list[int]:
+    """The lines of chromosomes and positions, which R/qtl leaves blank under the phenotypes."""
+    start = below[0].extent - below[0].n_filled
+    chromosomes = below[0].cells[start : body.extent]
+    runs = [name for name, _ in groupby(chromosomes)]
+    if not (start and len(below) > 2 and all(chromosomes) and below[0].extent == body.extent):
+        return []
+    if len(runs) > len(set(runs)) or len(runs) > len(chromosomes) / 2:
+        return []
+    places = below[1].cells[start : body.extent]
+    has_places = not any(below[1].cells[:start]) and all(map(_is_number, places))
+    # Genotypes may be numbers too, but they do not climb along each chromosome.
+    climbs = has_places and [
+        float(one.replace(",", "")) < float(two.replace(",", ""))
+        for (one, this), (two, that) in pairwise(zip(places, chromosomes, strict=False))
+        if this == that
+    ]
+    above_words = _is_number(chromosomes[0]) and not _is_number(below[2][start])
+    if (above_words and start not in body.numeric) or (climbs and np.mean(climbs) > 0.75):
+        return [row.line for row in below[: 1 + has_places]]
+    return []
+
+
+def _has_map_columns(row: _Row, body: _Body) -> bool:
+    """R/qtl's rotated files have chromosomes and positions, blank beside the phenotypes."""
+    return bool(row[0] and row[3] and not (row[1] or row[2]) and {1, 2} & {*body.numeric})
+
+
+def _is_rotated_cross(row: _Row, body: _Body) -> bool:
+    """Whether such a file starts with a phenotype, and not with IDs."""
+    cells = row.cells[3 : row.extent]
+    is_unlike_ids = len(set(cells)) < len(cells) or any("." in cell for cell in cells)
+    return _has_map_columns(row, body) and is_unlike_ids and not names_ids(row[0])
 
 
 def _count_titles(head: list[_Row], body: _Body) -> int:
@@ -171,12 +244,17 @@ def _count_titles(head: list[_Row], body: _Body) -> int:
     return 0
 
 
-def _commented_header(comment: _Row, body: _Body) -> _Row | None:
+def _commented_header(comments: list[_Row], body: _Body) -> _Row | None:
     """Names behind a comment sign, as NumPy and many genomics tools write them."""
-    first = comment[0].lstrip("# ")
-    is_lone_sign = not first and len(comment.cells) == body.length + 1
-    row = _Row(comment.line, comment.cells[1:] if is_lone_sign else [first, *comment.cells[1:]])
-    return row if body.is_full(row) and not _is_number(row[0]) else None
+    for comment in reversed(comments):
+        first = comment[0].lstrip("# ")
+        is_lone_sign = not first and len(comment.cells) == body.length + 1
+        row = _Row(comment.line, comment.cells[1:] if is_lone_sign else [first, *comment.cells[1:]])
+        # QIIME has remarks below its header. Further up, only IDs tell names from prose.
+        is_placed = comment is comments[-1] or names_ids(first or "#")
+        if is_placed and body.is_full(row) and not _is_number(row[0]):
+            return row
+    return None
 
 
 def _names_the_numbers(row: _Row, body: _Body) -> bool:
@@ -192,6 +270,8 @@ def _are_names(row: _Row, body: _Body) -> bool:
         return True
     cells = [row[column] for column in body.numeric]
     if not cells or len(set(cells)) < len(cells) or not all(map(_is_number, cells)):
+        return False
+    if body.recurs(row) or body.has_label_like_others(row):
         return False
     below = [cell for column in body.numeric for cell in body.column(column) if _is_number(cell)]
     if all(map(_WHOLE.fullmatch, cells)):
@@ -225,15 +305,15 @@ def _without_names(
         raise InputError(
             f"{request.title} has {body.extent:,} columns from {unit} {row.line} on, but"
             f" {title.n_filled:,} names on {unit} {title.line}. Give each column one name"
-            + request.remedy(f"--skip-lines {title.line} if that is only a title")
+            + request.remedy(f"--skip-lines 1-{title.line} if the table has no header")
         )
     cells = [row[column] for column in body.numeric]
     is_unlike_names = len(set(cells)) < len(cells) or not all(map(_WHOLE.fullmatch, cells))
-    is_data = body.recurs(row) if body.text else is_unlike_names
+    is_data = body.recurs(row) or body.has_label_like_others(row) if body.text else is_unlike_names
     if not is_data:
         raise InputError(
             f"{request.title} starts with numbers on {unit} {row.line}, which could be names or"
-            f" data. Add a header with words in it{request.remedy('--header yes or --header no')}"
+            f" data. Add a header with words in it{request.remedy('--header yes', '--header no')}"
         )
     note = f"{request.title} has no header, so its columns are numbered from 0."
     return _headerless(row, body, note)
@@ -241,7 +321,8 @@ def _without_names(
 
 def _headerless(row: _Row, body: _Body, *notes: str) -> Layout:
     names = list(map(str, range(body.extent)))
-    return Layout(names, False, row.line, list(range(body.first)), notes)
+    missing = _NO_GENOTYPE if _has_map_columns(row, body) else ()
+    return Layout(names, False, row.line, list(range(body.first)), notes, missing)
 
 
 def _names(header: _Row, body: _Body, request: Request, unit: str) -> list[str]:
@@ -270,7 +351,7 @@ def _is_more_header(row: _Row, body: _Body) -> bool:
 
 
 def _join_headers(
-    names: list[str], second: _Row, body: _Body, request: Request, unit: str
+    names: list[str], first: _Row, second: _Row, body: _Body, request: Request, unit: str
 ) -> list[str]:
     """Two header rows: groups above names, or names above units."""
     lower = ["", *second.cells] if body.is_short(second) else second.cells
@@ -288,5 +369,5 @@ def _join_headers(
     raise InputError(
         f"{request.title} seems to have two header rows: {unit} {second.line} holds words above"
         " columns of numbers. Delete the one that does not name the columns"
-        + request.remedy("its number in --skip-lines")
+        + request.remedy(f"--skip-lines {second.line}", f"--skip-lines {first.line}")
     )

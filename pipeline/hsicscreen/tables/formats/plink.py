@@ -11,6 +11,7 @@ from hsicscreen.errors import InputError, require
 from hsicscreen.tables.formats.frames import frame_columns
 from hsicscreen.tables.identifiers import as_ids
 from hsicscreen.tables.names import as_names
+from hsicscreen.tables.pedigrees import pedigree_ids
 from hsicscreen.tables.table import Block, Identifiers, Request, Table
 
 #: What tells genotypes from the BED of genome browsers, which is text.
@@ -50,7 +51,8 @@ def read_bed(path: Path, request: Request) -> Table:
     # The column of centimorgans may be absent.
     bases = bim[2 if bim.shape[1] == 5 else 3]
     names = as_names(bim[1].mask(bim[1] == ".", bim[0] + ":" + bases))
-    ids = fam[1] if fam[1].is_unique else fam[0] + "_" + fam[1]
+    families, individuals = (as_ids(pa.array(fam[k].to_numpy(object))) for k in (0, 1))
+    ids = pedigree_ids(families, individuals)
     pedigree = pd.DataFrame({"family": fam[0], "sex": fam[4].map(_SEXES)}, dtype="category")
     return Table(
         request.title,
@@ -59,7 +61,7 @@ def read_bed(path: Path, request: Request) -> Table:
         np.flatnonzero(~bases.str.startswith("-")),
         len(fam),
         lambda positions: Block(bed.read(np.s_[:, positions], dtype="float32").T),
-        Identifiers(as_ids(pa.array(ids.to_numpy(object)))),
+        Identifiers(ids, pedigree=(families, individuals)),
         holds_genotypes=True,
         annotations=frame_columns(pedigree, request),
     )

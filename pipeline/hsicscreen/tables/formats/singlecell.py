@@ -54,7 +54,7 @@ def read_h5ad(path: Path, request: Request) -> Table:
 
 
 def _layer(request: Request) -> str | None:
-    return request.settings.layer if request.is_first else None
+    return request.settings.layer
 
 
 def _choose_layer(default: Any, layers: dict[str, Any], request: Request) -> Any:
