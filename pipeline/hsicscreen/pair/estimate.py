@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hsicscreen.errors import InputError
-from hsicscreen.pair.grams import column_points, gram_of, strips
+from hsicscreen.pair.grams import gram_of, shared_points, strips
 from hsicscreen.pair.inputs import Inputs, KernelChoice, Variable, read_inputs
 from hsicscreen.pair.sweeps import SWEPT, Line, line_sums
 from hsicscreen.settings import resolve
@@ -100,7 +100,7 @@ class Estimates:
             return 0.0, np.nan
         n, units = len(self.inputs.shared), 1.0
         if self._can_sweep(scale):
-            columns = [column_points(v, self.inputs.shared) for v in self.inputs.scales[scale]]
+            columns = [shared_points(v, self.inputs.shared) for v in self.inputs.scales[scale]]
             lines = [Line.of(column) for column in columns]
             sums = np.array([line_sums(lines[a], lines[b], unbiased) for a, b in _TRACES])
             units = columns[0].amplitude * columns[1].amplitude

@@ -28,7 +28,8 @@ class Line:
 
     @classmethod
     def of(cls, points: Points) -> "Line":
-        return cls(points.values * (_APART if points.code == DELTA else 1), points.code != DISTANCE)
+        code = points.family.code
+        return cls(points.values * (_APART if code == DELTA else 1), code != DISTANCE)
 
     def times(self, weights: np.ndarray, order: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Σ_j K_ij · weights_j over the others of i's group. `order` sorts by group, then point."""

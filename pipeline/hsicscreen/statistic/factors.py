@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from hsicscreen.statistic.blocks import HEAD, Block, stack
 from hsicscreen.statistic.design import Design
-from hsicscreen.statistic.kernels import DISTANCE, GAUSSIAN, LAPLACE, Kernel, Points
+from hsicscreen.statistic.kernels import Kernel, Points
 from hsicscreen.statistic.moments import SUMMARY_LENGTH, summarise
 from hsicscreen.statistic.recipe import CATEGORY_HEAD_CAP, Recipe
 from hsicscreen.statistic.spectrum import (
@@ -99,13 +100,13 @@ def _scale(
     """The fields of `Scale`, for one variable."""
     points = kernel.points(sample.levels, sample.counts)
     weights, rows = sample.counts.astype(float), sample.rows
-    smooth_enough = points.code in (GAUSSIAN, LAPLACE, DISTANCE) and not recipe.exact
+    smooth_enough = points.family.is_radial and not recipe.exact
     if len(weights) > _MOST_POINTS and smooth_enough:
         points, weights, merged = _merge_close(points, weights)
         rows = np.append(0, merged + 1).astype(np.uint32)[rows]
 
     needs_factors = adjustment is not None or sample.n > MOST_GRAM_SAMPLES
-    dtype, tolerance = recipe.dtype, recipe.tolerance(points.code, needs_factors)
+    dtype, tolerance = recipe.dtype, recipe.tolerance(points.family, needs_factors)
     if adjustment is None:
         spectrum = plain_spectrum(points, weights, tolerance)
     else:
@@ -138,7 +139,7 @@ def _scale(
         "null_weights": null_weights,
         "norm": norm * points.amplitude,
         "factored": factored,
-        "kernel": points.code,
+        "kernel": points.family.code,
         "points": own_points,
         "amplitude": points.amplitude,
         "bandwidth": points.bandwidth,
@@ -153,7 +154,7 @@ def _merge_close(points: Points, weights: np.ndarray) -> tuple[Points, np.ndarra
     merged = np.cumsum(np.diff(cells, prepend=cells[0]) != 0)
     totals = np.bincount(merged, weights)
     means = np.bincount(merged, weights * values) / totals
-    return Points(points.code, means, points.amplitude, points.bandwidth), totals, merged
+    return replace(points, values=means), totals, merged
 
 
 def _table(features: np.ndarray, dtype: type) -> np.ndarray:

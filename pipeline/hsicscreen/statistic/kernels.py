@@ -1,24 +1,48 @@
-"""The kernels, and the units in which each sees a variable."""
+"""The kernels, each declared once: its formula, its traits, and the units that it sees."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from hsicscreen.statistic.bandwidth import median_bandwidth
-
 GAUSSIAN, LAPLACE, LINEAR, POLYNOMIAL, DISTANCE, DELTA = range(6)
-KERNEL_CODES = {
-    "gaussian": GAUSSIAN,
-    "laplace": LAPLACE,
-    "linear": LINEAR,
-    "polynomial": POLYNOMIAL,
-    "distance": DISTANCE,
-    "delta": DELTA,
-}
-#: Kernels with a cusp, whose spectra fall slowly.
-ROUGH = (LAPLACE, DISTANCE)
 POLYNOMIAL_DEGREE = 3
+#: The median rule looks at no more points of several columns than this: 8 million distances.
+_MEDIAN_POINTS = 4000
+
+
+@dataclass(frozen=True)
+class Family:
+    """What the rest of the package may know of a kernel."""
+
+    #: Selects the formula in `evaluate`.
+    code: int
+    #: How a methods paragraph names it.
+    phrase: str
+    #: It depends on distances alone, and not on inner products.
+    is_radial: bool = False
+    #: Such a kernel also stays below 1 in any units.
+    has_bandwidth: bool = False
+    #: It has a cusp, so its spectrum falls slowly.
+    is_rough: bool = False
+
+
+FAMILIES = {
+    "gaussian": Family(GAUSSIAN, "a Gaussian kernel", is_radial=True, has_bandwidth=True),
+    "laplace": Family(
+        LAPLACE, "a Laplace kernel", is_radial=True, has_bandwidth=True, is_rough=True
+    ),
+    "linear": Family(LINEAR, "a linear kernel"),
+    "polynomial": Family(POLYNOMIAL, "a polynomial kernel"),
+    "distance": Family(
+        DISTANCE,
+        "the distance kernel, for which HSIC is squared distance covariance",
+        is_radial=True,
+        is_rough=True,
+    ),
+    "delta": Family(DELTA, "the delta kernel"),
+}
 
 
 def evaluate(code: int, x: Any, y: Any) -> Any:
@@ -38,18 +62,28 @@ def evaluate(code: int, x: Any, y: Any) -> Any:
 
 @dataclass(frozen=True)
 class Points:
-    """A variable's distinct values, ready for `evaluate`."""
+    """A variable's values in its kernel's own units: (points,), or (points, columns)."""
 
-    code: int
+    family: Family
     values: np.ndarray
     #: What turns `evaluate` back into the variable's own units.
     amplitude: float = 1.0
     bandwidth: float = np.nan
 
+    def gram(self, rows: slice = slice(None)) -> np.ndarray:
+        """Some rows of the Gram matrix, in the kernel's own units."""
+        code, points = self.family.code, self.values
+        if points.ndim == 1:
+            return evaluate(code, points[rows, None], points)
+        if not self.family.is_radial:
+            return evaluate(code, points[rows] @ points.T, 1.0)
+        distances = _distances(points[rows], points)
+        return -distances if code == DISTANCE else evaluate(code, distances, 0.0)
+
 
 @dataclass(frozen=True)
 class Kernel:
-    """A kernel for numeric variables, with the rule for its bandwidth."""
+    """A kernel, with the rule for its bandwidth."""
 
     name: str = "gaussian"
     bandwidth: float | None = None
@@ -57,22 +91,30 @@ class Kernel:
     #: Multiplies the median rule.
     width: float = 1.0
 
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.name]
+
     def points(self, levels: np.ndarray, counts: np.ndarray) -> Points:
-        """Place sorted distinct values. They are centred first, so an offset costs no digits."""
-        code = KERNEL_CODES[self.name]
-        if code == DELTA:
-            return Points(code, np.arange(len(levels), dtype=float))
+        """Place sorted distinct values, which occur `counts` times each.
+
+        They may be rows of several columns. One such column takes no compiled code, which suits
+        a few points.
+        """
+        family = self.family
+        if family.code == DELTA:
+            return Points(family, np.arange(len(levels), dtype=float))
         if self.ranks:
-            levels = midranks(counts)
-        if code in (LINEAR, POLYNOMIAL):
+            levels = midranks(counts) if levels.ndim == 1 else _column_ranks(levels, counts)
+        if not family.is_radial:
             standard, deviation = standardise(levels, counts)
-            return Points(code, standard, deviation**2 if code == LINEAR else 1.0)
-        unit = self.bandwidth or self.width * median_bandwidth(levels, counts)
-        cumulative = counts.cumsum()
+            return Points(family, standard, deviation * deviation if family.code == LINEAR else 1.0)
+        unit = self.bandwidth or self.width * _median_distance(levels, counts) / math.sqrt(2)
+        cumulative = counts.cumsum()  # Centred first, so that an offset costs no digits.
         values = (levels - levels[cumulative.searchsorted(cumulative[-1] / 2)]) / unit
-        if code == DISTANCE:
-            return Points(code, values, amplitude=unit)
-        return Points(code, values, bandwidth=unit)
+        if family.has_bandwidth:
+            return Points(family, values, bandwidth=unit)
+        return Points(family, values, amplitude=unit)
 
 
 #: Monotone trends, broad curves and fine structure.
@@ -95,14 +137,49 @@ def midranks(counts: np.ndarray) -> np.ndarray:
     return counts.cumsum() - (counts - 1) / 2
 
 
+def ranks_of(values: np.ndarray, counts: np.ndarray | None = None) -> np.ndarray:
+    """The average rank, from 1, of values in any order that occur `counts` times each."""
+    inverse = np.unique(values, return_inverse=True)[1]
+    return midranks(np.bincount(inverse, counts))[inverse]
+
+
 def standardise(values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, float]:
-    """Values with mean 0 and variance 1, and the standard deviation that they had."""
+    """Values with mean 0 and total variance 1, and the standard deviation that they had."""
     shifted = values - values[0]
     span = np.abs(shifted).max()
     if span == 0:
         return shifted, 0.0
     shifted /= span  # Squares of the raw values might overflow.
     total = counts.sum()
-    shifted -= shifted @ counts / total
-    deviation = np.sqrt(shifted**2 @ counts / total)
-    return shifted / deviation, deviation * span
+    shifted -= counts @ shifted / total
+    deviation = math.sqrt(np.sum(counts @ shifted**2) / total)
+    return shifted / deviation, deviation * float(span)
+
+
+def _column_ranks(levels: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return np.column_stack([ranks_of(column, counts) for column in levels.T])
+
+
+def _median_distance(levels: np.ndarray, counts: np.ndarray) -> float:
+    """The upper median of the non-zero distances, which stays positive on sparse data."""
+    if levels.ndim == 1:
+        from hsicscreen.statistic.distances import median_distance  # It imports numba.
+
+        return median_distance(levels, counts)
+    if len(levels) > _MEDIAN_POINTS:
+        spaced = np.linspace(1, counts.sum(), _MEDIAN_POINTS).astype(int)
+        chosen, counts = np.unique(counts.cumsum().searchsorted(spaced), return_counts=True)
+        levels = levels[chosen]
+    above = ~np.tri(len(levels), dtype=bool)
+    distances, weights = _distances(levels, levels)[above], np.outer(counts, counts)[above]
+    order = distances.argsort()
+    cumulative = weights[order].cumsum()
+    return distances[order[cumulative.searchsorted(cumulative[-1] // 2, side="right")]]
+
+
+def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    if first.shape[1] == 1:
+        return np.abs(first - second.T)
+    from scipy.spatial.distance import cdist  # A slow import, which one column does without.
+
+    return cdist(first, second)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hsicscreen.statistic.kernels import POLYNOMIAL, ROUGH, Kernel
+from hsicscreen.statistic.kernels import POLYNOMIAL, Family, Kernel
 
 #: Dropped features of this norm, relative to ‖A‖, move nhsic by no more than that, whatever the
 #: other variable is (Cauchy-Schwarz).
@@ -43,10 +43,10 @@ class Recipe:
         """Whether estimates put back the diagonal of the features that were dropped."""
         return self.least_observed == 1 and not self.exact
 
-    def tolerance(self, code: int, needs_factors: bool) -> float:
-        if self.exact or code == POLYNOMIAL:
+    def tolerance(self, family: Family, needs_factors: bool) -> float:
+        if self.exact or family.code == POLYNOMIAL:
             return EXACT_TOLERANCE
-        if self.least_observed < _MANY_MISSING and not (needs_factors and code in ROUGH):
+        if self.least_observed < _MANY_MISSING and not (needs_factors and family.is_rough):
             return _SMALL_OVERLAP_TOLERANCE
         return TOLERANCE
 

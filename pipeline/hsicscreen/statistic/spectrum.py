@@ -10,7 +10,7 @@ from hsicscreen.errors import InputError
 from hsicscreen.statistic.blocks import HEAD, KEPT, WHOLE
 from hsicscreen.statistic.cholesky import pivoted_cholesky
 from hsicscreen.statistic.compiled import compiled
-from hsicscreen.statistic.kernels import DELTA, ROUGH, Points
+from hsicscreen.statistic.kernels import DELTA, Points
 from hsicscreen.statistic.recipe import EXACT_TOLERANCE, TOLERANCE, Recipe
 
 #: The Cholesky root takes this part of the tolerance.
@@ -37,10 +37,10 @@ def plain_spectrum(points: Points, weights: np.ndarray, tolerance: float) -> Spe
     """The spectrum of HKH, where each point stands for `weights` samples."""
     n = weights.sum()
     worthwhile = max(_SMOOTH_RANK, int(_RANK_PER_ROOT_SAMPLE * math.sqrt(n)))
-    if points.code in ROUGH:
+    if points.family.is_rough:
         through_grams = n <= MOST_GRAM_SAMPLES or tolerance < TOLERANCE
         worthwhile = _ROUGH_RANK if through_grams else _TALL_ROUGH_RANK
-    elif points.code == DELTA:
+    elif points.family.code == DELTA:
         worthwhile = len(weights)
     return _centred_spectrum(points, weights, tolerance, worthwhile)
 
@@ -55,7 +55,7 @@ def adjusted_spectrum(
 
     That may leave so little of the variable that it has to be factored again, with more digits.
     """
-    wanted = tolerance if points.code in ROUGH else tolerance / 4
+    wanted = tolerance if points.family.is_rough else tolerance / 4
     while True:
         energies, features, converged = _centred_spectrum(points, weights, wanted, len(weights))
         before = math.sqrt(energies @ energies)
@@ -147,7 +147,7 @@ def _truncate(
 def _centred_spectrum(points: Points, weights: np.ndarray, tolerance: float, most: int) -> Spectrum:
     most = min(most, MOST_ROOT_ENTRIES // len(weights))
     root, converged = pivoted_cholesky(
-        points.code, points.values, weights, _ROOT_SHARE * tolerance, most
+        points.family.code, points.values, weights, _ROOT_SHARE * tolerance, most
     )
     return Spectrum(*_rotate(root, (root * weights) @ root.T), converged)
 

@@ -1,27 +1,16 @@
-"""The median rule, without forming all pairwise distances."""
-
-import math
+"""The median of a column's pairwise distances, without forming them all."""
 
 import numpy as np
 
 from hsicscreen.statistic.compiled import compiled
 
 
-def median_bandwidth(levels: np.ndarray, counts: np.ndarray) -> float:
-    """The upper median of the non-zero pairwise distances, over the square root of 2.
-
-    `levels` are the sorted distinct values and `counts` how often each occurs. Leaving out zero
-    distances keeps the bandwidth positive on sparse and binary data.
-
-    Examples
-    --------
-    >>> round(median_bandwidth(np.array([0.0, 1.0]), np.array([95, 5])), 4)
-    0.7071
-    """
+def median_distance(levels: np.ndarray, counts: np.ndarray) -> float:
+    """The upper median of the distances between sorted `levels` that occur `counts` times each."""
     before = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=before[1:])
     distances = int(counts @ before[:-1])
-    return _select_distance(levels, before, distances // 2) / math.sqrt(2)
+    return _select_distance(levels, before, distances // 2)
 
 
 @compiled
