@@ -14,11 +14,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import psutil
-
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from hsicscreen.store.status import describe_status
-from interruptions import assert_same_results, running, write_table
+from interruptions import assert_same_results, kill_a_worker, running, write_table
 
 KILLS = 20
 SAMPLES, VARIABLES = 150, 1900
@@ -51,7 +49,7 @@ def main(directory: Path, options: list[str]) -> None:
         print(f"{delay:5.2f} s into {stage!r} ({state}), resumed on {workers}: same rows")
 
     with running(table, out, *options, "--processes", until="Testing pairs") as process:
-        psutil.Process(process.pid).children()[0].kill()
+        kill_a_worker(process)
         _, said = process.communicate()
         assert process.returncode == 0, said
     assert_same_results(out, unbroken)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
+import psutil
 
 
 def write_table(path, n_samples, n_variables):
@@ -32,6 +33,12 @@ def running(table, out, *options, until):
             yield process
         finally:
             process.kill()
+
+
+def kill_a_worker(process):
+    """Dask's workers are the processes that `multiprocessing` has spawned."""
+    family = psutil.Process(process.pid).children(recursive=True)
+    next(member for member in family if "--multiprocessing-fork" in member.cmdline()).kill()
 
 
 def assert_same_results(folder, expected):

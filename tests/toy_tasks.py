@@ -1,9 +1,13 @@
 """Tasks that show what a cluster does with them. Worker processes import them from here."""
 
+import json
 import os
 import signal
 import time
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
 
+import psutil
 import scipy.linalg  # noqa: F401  (loads both BLAS libraries)
 from threadpoolctl import threadpool_info
 
@@ -31,6 +35,22 @@ def fail(error):
 
 def blas_threads():
     return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+def listening(processes):
+    connections = [c for process in processes for c in process.net_connections()]
+    return {c.laddr for c in connections if c.status == psutil.CONN_LISTEN}
+
+
+def pages_served(processes):
+    """What these processes offer over HTTP, by Dask's own list of its pages."""
+    pages = set()
+    for address in listening(processes):
+        connection = HTTPConnection(*address, timeout=DEADLINE_SECONDS)
+        with closing(connection), suppress(HTTPException, ConnectionError):  # It speaks TLS.
+            connection.request("GET", "/sitemap.json")
+            pages.update(json.load(connection.getresponse())["paths"])
+    return pages
 
 
 def count_company(directory, number):

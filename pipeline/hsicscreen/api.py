@@ -1,9 +1,7 @@
 """Screens from Python: settings in, result out."""
 
 from os import PathLike
-from typing import Any
-
-from distributed import Client
+from typing import TYPE_CHECKING, Any
 
 from hsicscreen.errors import InputError
 from hsicscreen.results import Result
@@ -15,11 +13,14 @@ from hsicscreen.settings.reading import TABLE_SETTINGS
 from hsicscreen.store.paths import local_path
 from hsicscreen.store.temporary import TemporaryFolder
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 
 def screen(
     table: Any,
     out: str | PathLike[str] | None = None,
-    client: Client | None = None,
+    client: "Client | None" = None,
     *,
     config: str | PathLike[str] | None = None,
     **options: Any,

@@ -1,16 +1,21 @@
+import psutil
 import pytest
 
-from hsicscreen.run.cluster import allotment, local_capacity, local_resources
+from hsicscreen.run.cluster import allotment, local_capacity
 from hsicscreen.settings import resolve
 
 MIB = 2**20
 
 
+@pytest.fixture
+def many_cores(monkeypatch):
+    monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: range(64), raising=False)
+
+
 @pytest.mark.parametrize("variable", ["SLURM_CPUS_PER_TASK", "NCPUS", "NSLOTS", "LSB_DJOB_NUMPROC"])
-def test_a_batch_job_uses_only_its_own_cores(monkeypatch, variable):
-    monkeypatch.setattr(allotment, "cpu_count", lambda: 64)
+def test_a_batch_job_uses_only_its_own_cores(monkeypatch, many_cores, variable):
     monkeypatch.setenv(variable, "1")
-    assert local_resources(resolve({}))[0] == 1
+    assert local_capacity(resolve({})).threads == 1
 
 
 @pytest.mark.parametrize(
@@ -20,7 +25,7 @@ def test_a_batch_job_uses_only_its_own_cores(monkeypatch, variable):
 def test_a_slurm_job_uses_only_its_own_memory(monkeypatch, variables):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    assert local_resources(resolve({}))[1] == 200 * MIB
+    assert local_capacity(resolve({})).memory == 200 * MIB
 
 
 @pytest.mark.parametrize(
@@ -40,11 +45,33 @@ def test_the_limit_of_an_enclosing_control_group_counts(
     (limit.parent / "step" / limit.name).write_text("max\n")
     monkeypatch.setattr(allotment, "_CGROUP_MEMBERSHIP", tmp_path / "membership")
     monkeypatch.setattr(allotment, "_CGROUP_ROOT", tmp_path)
-    assert local_resources(resolve({}))[1] == 100 * MIB
+    assert local_capacity(resolve({})).memory == 100 * MIB
+
+
+@pytest.mark.parametrize(
+    ("controller", "files", "cores"),
+    [
+        ("", {"cpu.max": "250000 100000"}, 3),
+        ("", {"cpu.max": "max 100000"}, 64),
+        ("cpu,cpuacct", {"cpu.cfs_quota_us": "50000", "cpu.cfs_period_us": "100000"}, 1),
+        ("cpu,cpuacct", {"cpu.cfs_quota_us": "-1", "cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_a_container_uses_only_its_quota_of_cores(
+    monkeypatch, tmp_path, many_cores, controller, files, cores
+):
+    (tmp_path / "membership").write_text(f"0:{controller}:/a/group/of/the/host\n")
+    (tmp_path / controller).mkdir(exist_ok=True)
+    for name, text in files.items():
+        (tmp_path / controller / name).write_text(text + "\n")
+    monkeypatch.setattr(allotment, "_CGROUP_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(allotment, "_CGROUP_ROOT", tmp_path)
+    assert local_capacity(resolve({})).threads == cores
 
 
 def test_settings_win_over_the_allotment():
-    assert local_resources(resolve({"workers": 3, "memory": "2GB"})) == (3, 2 * 10**9)
+    capacity = local_capacity(resolve({"workers": 3, "memory": "2GB"}))
+    assert (capacity.threads, capacity.memory) == (3, 2 * 10**9)
 
 
 def test_little_memory_starts_fewer_processes():

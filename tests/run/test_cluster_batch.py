@@ -66,6 +66,7 @@ def test_a_lost_job_is_replaced_and_the_rest_are_cancelled_at_the_end(queue, tmp
         [first] = jobs(queue, "submitted")
         worker = psutil.Process(workers.call(os.getpid))
         assert {connection.laddr.ip for connection in worker.net_connections()} == {"127.0.0.1"}
+        assert toys.pages_served([worker, *psutil.Process().children()]) == {"/sitemap.json"}
         os.killpg(first, signal.SIGKILL)
         assert workers.call(os.getpgid, 0) == jobs(queue, "submitted")[1]
     assert jobs(queue, "cancelled") == jobs(queue, "submitted")
@@ -110,16 +111,17 @@ def idle_jobs(queue, kind, state="", /, **options):
         write_command(queue / name, body)
     client = SimpleNamespace(
         scheduler=SimpleNamespace(address="tls://127.0.0.1:1"),
-        scheduler_info=lambda n_workers: {"workers": {}},
+        security=SimpleNamespace(tls_worker_cert="", tls_worker_key=""),
     )
     cluster = resolve({"cluster": CLUSTER | {"kind": kind} | options}).cluster
-    return batch._Jobs(cluster, client, queue / "a b; $(c)" / "key.pem")
+    (queue / "a b; $(c)").mkdir()
+    return batch.Jobs(cluster, client, queue / "a b; $(c)")
 
 
 def poll(watched, times=8):
     with closing(watched):
         for _ in range(times):
-            watched.replenish()
+            watched.replenish(set())
 
 
 @pytest.mark.parametrize("kind", DIALECTS)
@@ -167,7 +169,7 @@ def test_lsf_with_no_jobs_left_is_not_taken_for_a_busy_queue(queue):
     ],
 )
 def test_jobs_that_cannot_start_are_reported_and_not_submitted_again(queue, kind, state):
-    with pytest.raises(RunError, match=f"holds every job.* {state}"):
+    with pytest.raises(RunError, match=f"(?s)holds every job.* {state}"):
         poll(idle_jobs(queue, kind, state, jobs=2))
     assert jobs(queue, "cancelled") == jobs(queue, "submitted") == [100, 101]
 
@@ -185,6 +187,21 @@ def test_jobs_that_cannot_start_are_reported_and_not_submitted_again(queue, kind
 def test_a_job_that_waits_its_turn_is_left_to_wait(queue, kind, state):
     poll(idle_jobs(queue, kind, state))
     assert jobs(queue, "submitted") == [100]
+
+
+def test_jobs_that_worked_and_ran_out_of_time_together_are_all_replaced(queue):
+    watched = idle_jobs(queue, "pbs", "C", jobs=4)
+    watched.replenish(set())
+    watched.replenish({f"job-{number}" for number in range(4)})
+    poll(watched, times=1)
+    assert len(jobs(queue, "submitted")) == 8
+
+
+def test_a_wait_that_runs_out_shows_what_the_queue_last_said(queue, tmp_path):
+    idle_jobs(queue, "slurm", "PENDING ReqNodeNotAvail")
+    with pytest.raises(RunError, match=r"(?s)no workers.*ReqNodeNotAvail"):
+        connect(resolve({"cluster": CLUSTER, "wait": 0.3}), tmp_path).__enter__()
+    assert jobs(queue, "cancelled") == [100]
 
 
 @pytest.mark.parametrize("kind", DIALECTS)

@@ -1,5 +1,4 @@
 import errno
-import logging
 import os
 import socket
 import ssl
@@ -8,20 +7,19 @@ import sys
 from itertools import count, islice
 from pathlib import Path
 
-import dask
 import numpy as np
 import psutil
 import pytest
-from distributed import Client
-from threadpoolctl import threadpool_limits
+from distributed import Security, get_worker
 
+import hsicscreen
 import toy_tasks as toys
 from hsicscreen import InputError, RunError
-from hsicscreen.run.cluster import PROCESS_BYTES, connect
-from hsicscreen.run.cluster.nodes import Credentials, new_key
+from hsicscreen.run.cluster import PROCESS_BYTES, Workers, connect
 from hsicscreen.settings import resolve
 
 GB = 10**9
+GET = b"GET / HTTP/1.0\r\n\r\n"
 
 
 @pytest.fixture
@@ -30,14 +28,8 @@ def workers(tmp_path):
         yield workers
 
 
-def listening():
-    me = psutil.Process()
-    return {
-        connection.laddr
-        for process in (me, *me.children(recursive=True))
-        for connection in process.net_connections()
-        if connection.status == psutil.CONN_LISTEN
-    }
+def family():
+    return psutil.Process().children(recursive=True)
 
 
 def first_reply(address, context, request=b""):
@@ -53,57 +45,46 @@ def first_reply(address, context, request=b""):
         return b""
 
 
-@pytest.mark.parametrize("processes", [False, True])
-def test_listens_on_loopback_only_and_refuses_a_client_without_its_key(tmp_path, processes):
+def test_processes_listen_on_loopback_and_serve_nobody_without_the_key(tmp_path, capfd):
     keyless = ssl.create_default_context()
     keyless.check_hostname, keyless.verify_mode = False, ssl.CERT_NONE
-    other_key = new_key()
-    wrong = Credentials(other_key, other_key).get_connection_args("client")["ssl_context"]
+    wrong = Security.temporary().get_connection_args("client")["ssl_context"]
     wrong.verify_mode = ssl.CERT_NONE  # So that it is the server that refuses.
 
-    before = listening()
-    with connect(resolve({"workers": 1, "processes": processes}), tmp_path) as workers:
-        right = workers._client.security.get_connection_args("client")["ssl_context"]
-        opened = listening() - before
-        assert [address.ip for address in opened] == ["127.0.0.1"] * 2  # Scheduler and worker.
-        for address in opened:
+    others, environment = set(family()), dict(os.environ)
+    with connect(resolve({"workers": 1, "processes": True}), tmp_path) as workers:
+        security = workers.call(lambda: get_worker().security)
+        right = security.get_connection_args("client")["ssl_context"]
+        started = set(family()) - others
+        opened = toys.listening(started)
+        assert {address.ip for address in opened} == {"127.0.0.1"}
+        assert toys.pages_served(started) == {"/sitemap.json"}
+        # The scheduler, the worker and its nanny. The other two ports are those of HTTP.
+        secured = [address for address in opened if first_reply(address, None, GET) != b"HTTP"]
+        assert (len(secured), len(opened)) == (3, 5)
+        for address in secured:
             assert first_reply(address, right)
             assert not first_reply(address, keyless)
             assert not first_reply(address, wrong)
-            assert first_reply(address, None, b"GET /health HTTP/1.0\r\n\r\n") != b"HTTP"
-    assert listening() <= before
-
-
-def test_looks_up_no_outside_address(tmp_path, monkeypatch):
-    hosts = []
-    real_connect = socket.socket.connect
-
-    def connect_to_loopback_only(self, address):
-        hosts.append(address[0])
-        assert address[0] == "127.0.0.1"
-        return real_connect(self, address)
-
-    monkeypatch.setattr(socket.socket, "connect", connect_to_loopback_only)
-    with connect(resolve({}), tmp_path) as workers:
-        workers.call(toys.identity, 1)
-    assert set(hosts) == {"127.0.0.1"}
-
-
-def test_leaves_the_process_as_it_found_it(tmp_path, capfd, caplog):
-    def state():
-        level = logging.getLogger("distributed").level
-        return dict(os.environ), repr(dask.config.config), list(sys.path), level
-
-    with threadpool_limits(2, user_api="blas"):
-        before = state(), toys.blas_threads()
-        with connect(resolve({}), tmp_path) as workers:
-            assert workers.call(toys.blas_threads) == {1}
-            with pytest.raises(ValueError, match="No clients found"):
-                Client.current()
-        assert (state(), toys.blas_threads()) == before
-    assert capfd.readouterr() == ("", "")
-    assert not caplog.records
+        assert workers.call(toys.blas_threads) == {1}
+        with pytest.raises(RunError, match="ZeroDivisionError"):
+            workers.call(toys.fail, ZeroDivisionError())
+    toys.wait_until(lambda: not any(is_alive(process.pid) for process in started))
+    assert (dict(os.environ), capfd.readouterr()) == (environment, ("", ""))
     assert not list(tmp_path.iterdir())
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_a_scheduler_that_cannot_start_is_explained(tmp_path):
+    cluster = {"kind": "slurm", "jobs": 1, "cores": 1, "memory": "1GB", "interface": "absent0"}
+    with pytest.raises(InputError, match="'absent0' is not a valid network interface"):
+        connect(resolve({"cluster": cluster}), tmp_path).__enter__()
 
 
 def test_arguments_and_results_arrive_as_they_were_sent(workers):
@@ -117,15 +98,7 @@ def test_reads_arguments_through_a_bounded_window(workers):
     drawn = count()
     results = workers.map(toys.identity, ((number,) for number in drawn), task_bytes=1)
     assert all(arguments == (result,) for arguments, result in islice(results, 30))
-    assert next(drawn) <= 30 + 2 * workers.threads
-
-
-def test_finished_and_abandoned_tasks_are_released(workers):
-    results = workers.map(toys.identity, ((number,) for number in count()), task_bytes=1)
-    kept = list(islice(results, 20))
-    results.close()
-    assert len(kept) == 20
-    toys.wait_until(lambda: not any(workers._client.has_what().values()))
+    assert next(drawn) <= 30 + 2 * workers.capacity.threads
 
 
 def test_many_cores_and_little_memory_run_fewer_tasks(workers, tmp_path):
@@ -145,13 +118,25 @@ def test_a_task_that_cannot_fit_is_refused_with_the_setting_named(workers):
     [
         (ZeroDivisionError("no rows"), RunError, r"\(fail\) failed. ZeroDivisionError: no rows"),
         (InputError("Bad cell."), InputError, "^Bad cell.$"),
-        (OSError(errno.ENOSPC, "No space left on device"), RunError, "is full.*resume"),
-        (OSError("4096 requested and 12 written"), RunError, "is full.*resume"),
     ],
 )
 def test_a_failed_task_fails_the_run_with_its_cause(workers, error, kind, message):
     with pytest.raises(kind, match=message):
         workers.call(toys.fail, error)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [OSError(errno.ENOSPC, "No space left on device"), OSError("4096 requested and 12 written")],
+)
+def test_a_task_that_fills_the_disk_is_explained(tmp_path, monkeypatch, error):
+    def fill_the_disk(self, function, *_, **__):
+        return run(self, toys.fail, [(error,)], task_bytes=0)
+
+    run = Workers.map
+    monkeypatch.setattr(Workers, "map", fill_the_disk)
+    with pytest.raises(RunError, match=r"is full.*resume"):
+        hsicscreen.screen(np.random.default_rng(0).normal(size=(30, 3)), tmp_path, progress=False)
 
 
 def test_a_task_that_outlives_its_run_neither_delays_it_nor_writes(tmp_path):
@@ -181,34 +166,36 @@ def test_a_dead_worker_costs_only_its_tasks(tmp_path):
 def test_processes_need_no_main_guard_and_die_with_a_killed_driver(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
-        "import os, pathlib\n"
+        "import os, pathlib, psutil\n"
         "from hsicscreen.run.cluster import connect\n"
         "from hsicscreen.settings import resolve\n"
         "with connect(resolve({'workers': 1, 'processes': True}), pathlib.Path()) as workers:\n"
-        "    print(workers.call(lambda: os.getpid()), flush=True)\n"
+        "    workers.call(os.getpid)\n"
+        "    print(*(p.pid for p in psutil.Process().children(recursive=True)), flush=True)\n"
         "    os.kill(os.getpid(), 9)\n"
     )
-    # The worker shares these pipes, so they close only when it has ended too.
     done = subprocess.run(
         [sys.executable, script], cwd=tmp_path, capture_output=True, timeout=toys.DEADLINE_SECONDS
     )
     assert (done.returncode, done.stderr) == (-9, b"")
-    assert int(done.stdout) != os.getpid()
+    orphans = list(map(int, done.stdout.split()))
+    assert len(orphans) >= 2
+    toys.wait_until(lambda: not any(map(is_alive, orphans)))
 
 
 def test_python_exits_only_after_the_tasks_that_a_failure_left_running(tmp_path):
     script = """
-import atexit, pathlib, sys
+import pathlib, sys
 import toy_tasks as toys
 from hsicscreen.run.cluster import connect
 from hsicscreen.settings import resolve
 
 here = pathlib.Path(sys.argv[1])
-atexit.register((here / "go").touch)
 
 def arguments():
     yield (here,)
     toys.wait_until((here / "started").exists)
+    (here / "go").touch()
     sys.exit(3)
 
 with connect(resolve({}), here) as workers:

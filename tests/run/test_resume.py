@@ -3,14 +3,13 @@
 import errno
 import signal
 
-import psutil
 import pytest
 
 import hsicscreen
 from hsicscreen import InputError, RunError
 from hsicscreen.store import scratch
 from hsicscreen.store.status import describe_status
-from interruptions import assert_same_results, running, write_table
+from interruptions import assert_same_results, kill_a_worker, running, write_table
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +45,7 @@ def test_a_screen_killed_again_and_again_gives_the_same_rows(table, unbroken, ou
 
 def test_a_screen_that_loses_a_worker_process_gives_the_same_rows(table, unbroken, out):
     with running(table, out, "--processes", "--workers", "2", until="Testing pairs") as process:
-        psutil.Process(process.pid).children()[0].kill()
+        kill_a_worker(process)
         _, said = process.communicate()
     assert process.returncode == 0, said
     assert_same_results(out, unbroken)

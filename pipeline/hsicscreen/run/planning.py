@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from hsicscreen.run import sizes
-from hsicscreen.run.cluster import PROCESS_BYTES, local_capacity
+from hsicscreen.run.cluster import PROCESS_BYTES, local_capacity, one_blas_thread
 from hsicscreen.run.job import Job, is_categorical
 from hsicscreen.run.publishing import PART_ROWS
 from hsicscreen.run.reading import read_study, resamples_warning
@@ -73,7 +72,7 @@ def plan_screen(table: Any, settings: Settings, directory: Path) -> Plan:
     left, right = _trial_variables(job)
     sides = [np.vstack([job.values.read(v, v + 1) for v in side]) for side in (left, right)]
     categorical = is_categorical(study)[[*left, *right]]
-    with threadpool_limits(1):
+    with one_blas_thread():
         warm_up(job)
         trial = try_out(job, job.design(), (sides[0], sides[1]), categorical)
 

@@ -3,9 +3,7 @@
 import platform
 from importlib import import_module
 from pathlib import Path
-from typing import Any
-
-from distributed import Client
+from typing import TYPE_CHECKING, Any
 
 import hsicscreen
 from hsicscreen.nulls.pool import Counts
@@ -32,9 +30,12 @@ from hsicscreen.store.manifest import Input, Manifest
 from hsicscreen.tables import fingerprint
 from hsicscreen.tables.study import Study
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 
 def run_screen(
-    tables: dict[str, Any], settings: Settings, directory: Path, client: Client | None
+    tables: dict[str, Any], settings: Settings, directory: Path, client: "Client | None"
 ) -> None:
     """Screen `tables`, which are named by role, into `directory`, or finish doing so."""
     with claim(directory, _manifest(tables, settings), overwrite=settings.overwrite) as folder:
@@ -93,7 +94,7 @@ def _stages(runner: Runner, study: Study, folder: Folder) -> None:
 
 
 def _manifest(tables: dict[str, Any], settings: Settings) -> Manifest:
-    libraries = ("numpy", "scipy", "numba", "pyarrow", "pandas", "distributed")
+    libraries = ("numpy", "scipy", "numba", "pyarrow", "pandas")
     return Manifest(
         format="hsicscreen",
         settings=settings.recorded(),

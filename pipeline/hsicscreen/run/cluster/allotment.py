@@ -1,18 +1,17 @@
 """The cores and memory that a run may use, and how many tasks fit in them."""
 
+import math
 import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
-from dask.system import cpu_count
-from distributed.system import memory_limit
 
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
 
-#: Python with NumPy, pandas, Arrow, numba and Dask loaded, before any task.
+#: Python with NumPy, pandas, Arrow and numba loaded, before any task.
 PROCESS_BYTES = 300 * 10**6
 
 #: Where Slurm, PBS, SGE and LSF state a job's cores. Not every site also enforces them.
@@ -25,6 +24,8 @@ _CORE_VARIABLES = (
 )
 _CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
+#: The hard and the soft limit, in versions 2 and 1 of control groups.
+_MEMORY_FILES = "memory.max", "memory.high", "memory.limit_in_bytes", "memory.soft_limit_in_bytes"
 
 
 @dataclass(frozen=True)
@@ -61,14 +62,10 @@ def _too_little(who: str, has: int, needs: int, setting: str) -> InputError:
     )
 
 
-def local_resources(settings: Settings) -> tuple[int, int]:
-    """Threads and bytes of memory on this machine: those asked for, or else those allotted."""
-    return settings.workers or _allotted_cores(), int(settings.memory or allotted_memory())
-
-
 def local_capacity(settings: Settings) -> Capacity:
-    """What a cluster on this machine would offer, without starting it."""
-    threads, memory = local_resources(settings)
+    """What this machine offers: the threads and memory asked for, or else those allotted."""
+    threads = settings.workers or _allotted_cores()
+    memory = int(settings.memory or allotted_memory())
     if not settings.processes:
         return Capacity(threads, threads, memory, memory, processes=1)
     # Leave at least half of the memory to the tasks themselves.
@@ -77,7 +74,11 @@ def local_capacity(settings: Settings) -> Capacity:
 
 
 def _allotted_cores() -> int:
-    return min(filter(None, [cpu_count(), *map(_number_in, _CORE_VARIABLES)]))
+    process = psutil.Process()
+    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count()
+    quotas = _cgroup_limits("cpu.max") + _cgroup_limits("cpu.cfs_quota_us", "cpu.cfs_period_us")
+    shares = [math.ceil(quota / period) for quota, period in quotas]
+    return min(filter(None, [cores, *shares, *map(_number_in, _CORE_VARIABLES)]), default=1)
 
 
 def allotted_memory() -> int:
@@ -85,8 +86,11 @@ def allotted_memory() -> int:
     slurm_mib = _number_in("SLURM_MEM_PER_NODE") or (
         _number_in("SLURM_MEM_PER_CPU") * _number_in("SLURM_CPUS_ON_NODE")
     )
-    free = psutil.virtual_memory().available + PROCESS_BYTES
-    return min(filter(None, [free, memory_limit(), slurm_mib * 2**20, *_cgroup_limits()]))
+    limits = [psutil.virtual_memory().available + PROCESS_BYTES, slurm_mib * 2**20]
+    limits += [limit for file in _MEMORY_FILES for [limit] in _cgroup_limits(file)]
+    if psutil.LINUX:
+        limits += psutil.Process().rlimit(psutil.RLIMIT_RSS)
+    return min(limit for limit in limits if limit > 0)
 
 
 def _number_in(variable: str) -> int:
@@ -94,15 +98,15 @@ def _number_in(variable: str) -> int:
     return int(value) if value.isdecimal() else 0
 
 
-def _cgroup_limits() -> list[int]:
-    """Memory limits of this process's control groups. Dask reads only the root's, not a job's."""
+def _cgroup_limits(*files: str) -> list[list[int]]:
+    """The numbers in these files, for each control group around this process that sets them."""
     limits = []
     memberships = _CGROUP_MEMBERSHIP.read_text().split("\n") if _CGROUP_MEMBERSHIP.exists() else []
     for membership in filter(None, memberships):
         _, controller, name = membership.split(":", 2)
-        file = "memory.limit_in_bytes" if controller else "memory.max"  # Versions 1 and 2.
         group = Path(name.lstrip("/"))
-        for ancestor in (group, *group.parents):
+        for folder in (_CGROUP_ROOT / controller / path for path in (group, *group.parents)):
             with suppress(OSError, ValueError):  # No such file, or "max".
-                limits.append(int((_CGROUP_ROOT / controller / ancestor / file).read_text()))
-    return limits
+                text = " ".join((folder / file).read_text() for file in files)
+                limits.append([int(word) for word in text.split()])
+    return [numbers for numbers in limits if min(numbers, default=0) > 0]

@@ -1,4 +1,4 @@
-"""Workers that a batch queue starts, through dask-jobqueue's job classes."""
+"""Workers that a batch queue starts, from dask-jobqueue's scripts."""
 
 import getpass
 import re
@@ -6,8 +6,6 @@ import shlex
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from itertools import count, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -15,12 +13,8 @@ from typing import IO, Any, NamedTuple
 from distributed import Client
 
 from hsicscreen.errors import InputError, RunError, require
-from hsicscreen.run.cluster.allotment import Capacity
-from hsicscreen.run.cluster.execution import Lease
-from hsicscreen.run.cluster.existing import existing_cluster
-from hsicscreen.run.cluster.nodes import Worker, is_this_machine, new_key, private_client
-from hsicscreen.run.cluster.workers import Cluster
-from hsicscreen.settings import Settings
+from hsicscreen.run.cluster.connection import is_this_machine
+from hsicscreen.run.cluster.private import HTTP_ADDRESS
 from hsicscreen.settings.resources import BatchCluster
 
 
@@ -49,8 +43,6 @@ _QUEUES = {
     "sge": _Queue("project", "#$ -l h_rt", "qstat -u", r" Eh?R?qw ", r" hR?qw "),
     "lsf": _Queue("project", "#BSUB -W", "bjobs -u", r" (EXIT|ZOMBI) ", r" PSUSP "),
 }
-#: A busy queue can hold a job for hours.
-_PATIENCE_SECONDS = 6 * 3600
 #: While a job has no worker, the queue is asked about it: soon at first, then no more often than
 #: administrators like.
 _FIRST_POLL_SECONDS = 2.0
@@ -61,31 +53,10 @@ _MOST_BARREN_JOBS = 3
 _MOST_STUCK_POLLS = 5
 
 
-@contextmanager
-def batch_cluster(queue: BatchCluster, settings: Settings, lease: Lease) -> Iterator[Cluster]:
-    """Run the scheduler here, and keep `queue.jobs` jobs in the queue until the run ends."""
-    key = new_key()
-    key_file = lease.directory / "key.pem"
-    key_file.touch(mode=0o600)
-    key_file.write_text(key, encoding="ascii")
-    address = {"host": queue.host} if queue.host else {"interface": queue.interface}
-    with (
-        private_client(key, lease.directory, **address) as client,
-        closing(_Jobs(queue, client, key_file)) as jobs,
-        existing_cluster(client, settings, lease) as cluster,
-    ):
-
-        def survey() -> Capacity | None:
-            jobs.replenish()
-            return cluster.survey()
-
-        yield Cluster(client, survey, "The jobs did not leave the queue.", _PATIENCE_SECONDS)
-
-
-def job_options(queue: BatchCluster, key_file: Path) -> dict[str, Any]:
+def _job_options(queue: BatchCluster, key_file: Path) -> dict[str, Any]:
     """Keywords of dask-jobqueue's job. It joins a command's words with spaces, so quote them."""
     worker = [f"--tls-{part}={key_file}" for part in ("ca-file", "cert", "key")]
-    worker += [f"--worker-class={Worker.__module__}.{Worker.__name__}", "--no-dashboard"]
+    worker += ["--no-dashboard", f"--dashboard-address={HTTP_ADDRESS}"]
     if queue.host and is_this_machine(queue.host):
         worker.append(f"--host={queue.host}")
     return {
@@ -103,90 +74,93 @@ def job_options(queue: BatchCluster, key_file: Path) -> dict[str, Any]:
         "log_directory": queue.log_directory,
         "interface": queue.interface,
         "protocol": "tls",
-        "python": shlex.quote(sys.executable),
+        "python": shlex.join(["env", "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES=[]", sys.executable]),
         "worker_extra_args": list(map(shlex.quote, worker)),
     }
 
 
-class _Jobs:
+class Jobs:
     """The jobs of one run. dask-jobqueue's clusters notice only the loss of a connected one."""
 
-    def __init__(self, queue: BatchCluster, client: Client, key_file: Path) -> None:
+    def __init__(self, queue: BatchCluster, client: Client, directory: Path) -> None:
+        key_file = directory / "key.pem"
+        key_file.touch(mode=0o600)
+        key_file.write_text(client.security.tls_worker_cert + client.security.tls_worker_key)
         module = require(f"dask_jobqueue.{queue.kind}", "cluster")
         self._job_class = getattr(module, f"{queue.kind.upper()}Job")
-        self._options = job_options(queue, key_file)
+        self._options = _job_options(queue, key_file)
         self._queue = queue
-        self._client = client
+        self._scheduler = client.scheduler.address
         self._names = (f"job-{number}" for number in count())
         self._ids: dict[str, str] = {}
         self._have_worked: set[str] = set()
         self._barren_jobs = self._stuck_polls = 0
         self._poll_seconds = _FIRST_POLL_SECONDS
         self._next_poll = 0.0
+        #: What the queue said at the last poll, a line for each job that has no worker.
+        self.last_words = ""
 
     def close(self) -> None:
         for name in list(self._ids):
             self._cancel(name)
 
-    def replenish(self) -> None:
-        """Submit jobs in place of those that have ended."""
-        workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
-        connected = {worker["name"] for worker in workers}
+    def replenish(self, connected: set[str]) -> None:
+        """Submit jobs in place of those that have ended, given the names of the workers."""
         self._have_worked |= connected
         if len(connected) >= self._queue.jobs:
             self._poll_seconds = _FIRST_POLL_SECONDS
         elif time.monotonic() >= self._next_poll:
-            lines = self._drop_ended(connected)
+            self._drop_ended(connected)
             if not connected:
-                self._refuse_to_wait_in_vain(lines)
+                self._refuse_to_wait_in_vain()
             self._submit_missing()
             self._next_poll = time.monotonic() + self._poll_seconds
             self._poll_seconds = min(1.5 * self._poll_seconds, _LAST_POLL_SECONDS)
         if connected:
             self._barren_jobs = self._stuck_polls = 0
 
-    def _drop_ended(self, connected: set[str]) -> list[str]:
-        """Returns what the queue says of the jobs that have no worker."""
+    def _drop_ended(self, connected: set[str]) -> None:
         dialect = _QUEUES[self._queue.kind]
         listing = _run([*shlex.split(dialect.listing), getpass.getuser()])
+        self.last_words = f"\n{listing.stderr}".rstrip()
         # A busy controller says nothing about the jobs. To LSF, having none is an error too.
         if listing.returncode and "No unfinished job" not in listing.stderr:
-            return []
-        lines = []
+            return
         for name in self._ids.keys() - connected:
-            found = re.findall(rf"(?m)^ *{self._ids[name]}\b.*", listing.stdout)
-            lines += found
-            if not found or re.search(dialect.failed, found[0]):
+            line = "".join(re.findall(rf"(?m)^ *{self._ids[name]}\b.*", listing.stdout))
+            self.last_words += line and f"\n{line}"
+            if not line or re.search(dialect.failed, line):
                 self._cancel(name)
                 self._barren_jobs += name not in self._have_worked
-        return lines
 
-    def _refuse_to_wait_in_vain(self, lines: list[str]) -> None:
-        stuck = [line for line in lines if re.search(_QUEUES[self._queue.kind].stuck, line)]
-        self._stuck_polls = self._stuck_polls + 1 if len(stuck) == self._queue.jobs else 0
+    def _refuse_to_wait_in_vain(self) -> None:
+        stuck = _QUEUES[self._queue.kind].stuck
+        n_stuck = sum(bool(re.search(stuck, line)) for line in self.last_words.splitlines())
+        self._stuck_polls = self._stuck_polls + 1 if n_stuck == len(self._ids) > 0 else 0
         if self._stuck_polls >= _MOST_STUCK_POLLS:
-            raise RunError(f"The queue holds every job, or can never start it: {stuck[0].strip()}")
+            raise RunError(f"The queue holds every job, or can never start it:{self.last_words}")
         if self._barren_jobs >= _MOST_BARREN_JOBS:
             raise RunError(
                 f"{self._barren_jobs} jobs ended without starting a worker. The nodes must see the"
-                f" output folder and {sys.executable}, and reach {self._client.scheduler.address}."
-                f" The jobs' own output, in {self._queue.log_directory or Path.cwd()}, says more."
-                + "".join(f"\n{line}" for line in lines[:_MOST_BARREN_JOBS])
+                f" output folder and {sys.executable}, and reach {self._scheduler}. The jobs' own"
+                f" output, in {self._queue.log_directory or Path.cwd()}, says more."
+                + self.last_words
             )
 
     def _submit_missing(self) -> None:
         for name in islice(self._names, self._queue.jobs - len(self._ids)):
-            job = self._job_class(self._client.scheduler.address, name=name, **self._options)
+            job = self._job_class(self._scheduler, name=name, **self._options)
             with job.job_file() as script, Path(script).open() as text:
                 arguments = [] if getattr(job, "use_stdin", False) else [script]
                 answer = _run([job.submit_command, *arguments], text)
             if not answer.returncode and (found := re.search(job.job_id_regexp, answer.stdout)):
                 self._ids[name] = found["job_id"]
-            elif self._have_worked:  # The queue may take it at the next poll.
-                return
-            else:
-                words = (answer.stderr + answer.stdout).strip()
-                raise InputError(f"Cannot submit a job to {self._queue.kind}: {words}")
+                continue
+            refusal = (answer.stderr + answer.stdout).strip()
+            if not self._have_worked:
+                raise InputError(f"Cannot submit a job to {self._queue.kind}: {refusal}")
+            self.last_words += f"\n{refusal}"  # The queue may take it at the next poll.
+            return
 
     def _cancel(self, name: str) -> None:
         """This fails for a job that has ended. Any other job ends when it finds no scheduler."""

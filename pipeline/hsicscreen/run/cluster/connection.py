@@ -1,35 +1,39 @@
 """From settings to workers that are ready for tasks."""
 
+import re
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-
-from distributed import Client
+from typing import TYPE_CHECKING
 
 import hsicscreen
-from hsicscreen.run.cluster.batch import batch_cluster
-from hsicscreen.run.cluster.execution import Lease
-from hsicscreen.run.cluster.existing import existing_cluster, scheduler_client
-from hsicscreen.run.cluster.local import local_cluster
-from hsicscreen.run.cluster.nodes import is_this_machine
+from hsicscreen.run.cluster.allotment import local_capacity
+from hsicscreen.run.cluster.tasks import Lease, one_blas_thread
 from hsicscreen.run.cluster.workers import Workers
 from hsicscreen.settings import Settings
 from hsicscreen.store.atomic import discard, temporary_path
 
+if TYPE_CHECKING:
+    from distributed import Client
 
-def is_remote(settings: Settings, client: Client | None = None) -> bool:
+
+def is_remote(settings: Settings, client: "Client | None" = None) -> bool:
     """Whether workers may run on other machines, which cannot see a temporary folder."""
     address = client.scheduler.address if client and client.scheduler else settings.scheduler
-    if address is None:
-        return settings.cluster is not None
-    return not is_this_machine(address)
+    return not is_this_machine(address) if address else settings.cluster is not None
+
+
+def is_this_machine(address: str) -> bool:
+    """Whether a host or a Dask address is one that no other machine can reach."""
+    return bool(re.match(r"inproc://|(\w+://)?(127(\.\d+){3}|localhost|\[::1\])(:|$)", address))
 
 
 @contextmanager
 def connect(
     settings: Settings,
     directory: Path,
-    client: Client | None = None,
+    client: "Client | None" = None,
     say: Callable[[str], None] = lambda _: None,
 ) -> Iterator[Workers]:
     """Workers that can write in `directory`, until the block ends.
@@ -39,14 +43,14 @@ def connect(
     """
     lease = Lease(temporary_path(directory.resolve(), "lease"), hsicscreen.__version__)
     lease.directory.mkdir()
-    with ExitStack() as stack:
+    with one_blas_thread(), ExitStack() as stack:
         stack.callback(discard, lease.directory)
-        if client is None and settings.scheduler:
-            client = stack.enter_context(scheduler_client(settings))
-        if client is not None:
-            cluster = stack.enter_context(existing_cluster(client, settings, lease))
-        elif settings.cluster:
-            cluster = stack.enter_context(batch_cluster(settings.cluster, settings, lease))
+        if client is not None or settings.scheduler or settings.cluster or settings.processes:
+            from hsicscreen.run.cluster.clients import dask_workers
+
+            yield dask_workers(stack, settings, lease, client, say)
         else:
-            cluster = stack.enter_context(local_cluster(settings, lease.directory))
-        yield Workers(cluster, lease, settings.wait or cluster.patience, say)
+            capacity = local_capacity(settings)
+            threads = ThreadPoolExecutor(capacity.threads, "hsicscreen")
+            stack.callback(threads.shutdown, wait=False, cancel_futures=True)
+            yield Workers(threads.submit, lambda: capacity, lease)

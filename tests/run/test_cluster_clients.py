@@ -1,44 +1,54 @@
 import socket
-from contextlib import ExitStack
+from itertools import count, islice
 
 import pytest
-from distributed import Future, get_worker
+from distributed import Client, Future, LocalCluster, Security, get_worker
 
 import hsicscreen
 import toy_tasks as toys
 from hsicscreen import InputError, RunError
 from hsicscreen.run.cluster import PROCESS_BYTES, connect, is_remote
-from hsicscreen.run.cluster.execution import Lease
-from hsicscreen.run.cluster.nodes import Worker, new_key, private_client, serving
+from hsicscreen.run.cluster.tasks import Lease
 from hsicscreen.settings import resolve
 
 GB = 10**9
 
 
-@pytest.fixture
-def key_file(tmp_path):
-    (tmp_path / "key.pem").write_text(new_key())
-    return tmp_path / "key.pem"
+@pytest.fixture(scope="module")
+def security():
+    return Security.temporary()
 
 
 @pytest.fixture
-def client(tmp_path, key_file):
+def client(tmp_path, security):
     """A user's own client, whose scheduler has no workers yet."""
-    with private_client(key_file.read_text(), tmp_path, host="127.0.0.1") as client:
+    with (
+        LocalCluster(
+            n_workers=0,
+            threads_per_worker=1,
+            processes=False,
+            host="127.0.0.1",
+            protocol="tls",
+            security=security,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            local_directory=tmp_path,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
         yield client
 
 
 @pytest.fixture
-def add_worker(client, tmp_path):
+def add_worker(client):
     def add(threads=1, memory=0):
-        options = {"scheduler_ip": client.scheduler.address, "host": "127.0.0.1"}
-        options |= {"nthreads": threads, "memory_limit": memory}
-        return stack.enter_context(
-            serving(client.loop, Worker, client.security, tmp_path, **options)
-        )
+        cluster, name = client.cluster, len(client.cluster.worker_spec)
+        options = cluster.new_spec["options"] | {"nthreads": threads, "memory_limit": memory}
+        cluster.worker_spec[name] = cluster.new_spec | {"options": options}
+        cluster.scale(name + 1)
+        return toys.wait_until(lambda: cluster.workers.get(name))
 
-    with ExitStack() as stack:
-        yield add
+    return add
 
 
 def test_a_borrowed_client_stays_open_and_gets_its_blas_threads_back(client, add_worker, tmp_path):
@@ -46,7 +56,7 @@ def test_a_borrowed_client_stays_open_and_gets_its_blas_threads_back(client, add
     add_worker()
     before = toys.blas_threads()
     with connect(resolve({}), tmp_path, client) as workers:
-        assert workers.threads == 2
+        assert workers.capacity.threads == 2
         assert workers.call(toys.blas_threads) == {1}
     assert client.submit(toys.blas_threads).result() == before
 
@@ -59,8 +69,10 @@ def test_a_worker_that_joins_late_takes_over_with_one_blas_thread(client, add_wo
         assert workers.call(lambda: (get_worker().id, toys.blas_threads())) == (late.id, {1})
 
 
-def test_a_scheduler_is_reached_over_tls(client, add_worker, key_file, tmp_path):
+def test_a_scheduler_is_reached_over_tls(client, add_worker, security, tmp_path):
     add_worker()
+    key_file = tmp_path / "key.pem"
+    key_file.write_text(security.tls_client_cert + security.tls_client_key)
     tls = {"tls_ca_file": key_file, "tls_cert": key_file}
     with connect(resolve({"scheduler": client.scheduler.address, **tls}), tmp_path) as workers:
         assert workers.call(toys.identity, 7) == 7
@@ -93,6 +105,17 @@ def test_tasks_that_the_scheduler_cancels_end_the_run(client, add_worker, tmp_pa
         pytest.raises(RunError, match="cancelled the tasks"),
     ):
         list(workers.map(toys.write_when_told, cancelled(), task_bytes=1))
+
+
+def test_finished_and_abandoned_tasks_are_released(client, add_worker, tmp_path):
+    add_worker()
+    with connect(resolve({}), tmp_path, client) as workers:
+        results = workers.map(toys.identity, ((number,) for number in count()), task_bytes=1)
+        kept = list(islice(results, 20))
+        results.close()
+        assert len(kept) == 20
+        toys.wait_until(lambda: not any(client.has_what().values()))
+    assert set(client.cluster.scheduler.task_groups) <= {"identity"}
 
 
 def test_no_workers_is_an_error_and_not_a_hang(client, tmp_path):
@@ -140,15 +163,9 @@ class ElsewhereLease(Lease):
 def test_each_worker_runs_only_the_tasks_that_its_own_memory_holds(client, add_worker, tmp_path):
     add_worker(threads=4, memory=(PROCESS_BYTES + 21 * GB) / 0.8)
     add_worker(threads=4, memory=(PROCESS_BYTES + 21 * GB) / 0.8)
-
-    def count_on_this_worker(number):
-        directory = tmp_path / get_worker().id
-        directory.mkdir(exist_ok=True)
-        return toys.count_company(directory, number)
-
     with connect(resolve({}), tmp_path, client) as workers:
-        tasks = [(number,) for number in range(12)]
-        assert {n for _, n in workers.map(count_on_this_worker, tasks, task_bytes=11 * GB)} == {1}
+        tasks = [(tmp_path, number) for number in range(12)]
+        assert {n for _, n in workers.map(toys.count_company, tasks, task_bytes=11 * GB)} == {1}
         with pytest.raises(InputError, match="workers' memory limit"):
             list(workers.map(toys.identity, [(1,)], task_bytes=30 * GB))
 

@@ -1,0 +1,87 @@
+"""A Dask cluster that only the holder of a run's key can use.
+
+It lives in a fresh interpreter. Started from the driver, Dask's processes would import the user's
+script again, and its scheduler would change the driver's environment and hang after a fork.
+"""
+
+import os
+import pickle
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from subprocess import PIPE
+from typing import Any
+
+import dask
+import psutil
+from distributed import Client, LocalCluster
+
+from hsicscreen.errors import InputError, RunError
+
+#: Dask serves HTTP with no key even when its dashboard is off, so it gets no pages and no network.
+HTTP_ADDRESS = "127.0.0.1:0"
+_CONFIG = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    # A worker that is slow to come back is still wanted.
+    "distributed.deploy.lost-worker-timeout": "365 days",
+    # Profiling takes the GIL from the tasks, and Dask's settings for malloc slow large arrays.
+    "distributed.worker.profile.enabled": False,
+    "distributed.nanny.pre-spawn-environ": {},
+}
+
+
+@contextmanager
+def private_client(directory: Path, processes: int, **scheduler_options: Any) -> Iterator[Client]:
+    """Start a scheduler, and that many worker processes on loopback, and connect to it."""
+    log = directory / "dask.log"
+    with (
+        log.open("wb") as output,
+        psutil.Popen(
+            [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"],
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=output,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            start_new_session=True,  # Ctrl-C is for the driver, which then ends its workers.
+        ) as host,
+    ):
+        try:
+            pickle.dump((str(directory), processes, scheduler_options), host.stdin)
+            host.stdin.flush()
+            if not host.stdout.peek():
+                reason = log.read_text(errors="replace").strip().rpartition("\n")[2]
+                raise InputError(f"Cannot start Dask's scheduler. {reason}")
+            address, security = pickle.load(host.stdout)
+            with Client(address, security=security, set_as_default=False) as client:
+                yield client
+        except RunError as error:
+            error.add_note(f"Dask's log:\n{log.read_text(errors='replace')}")
+            raise
+        finally:
+            with suppress(psutil.NoSuchProcess):  # The others end with the host.
+                for process in [host, *host.children(recursive=True)]:
+                    process.terminate()
+
+
+def _serve() -> None:
+    """Run the cluster until standard input closes, which it does however the driver ends."""
+    directory, processes, scheduler_options = pickle.load(sys.stdin.buffer)
+    dask.config.set(_CONFIG)
+    cluster = LocalCluster(
+        n_workers=0,
+        threads_per_worker=1,
+        memory_limit=0,  # The driver's window bounds memory.
+        local_directory=directory,
+        security=True,
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": HTTP_ADDRESS, "local_directory": directory}
+        | scheduler_options,
+    )
+    pickle.dump((cluster.scheduler_address, cluster.security), sys.stdout.buffer)
+    sys.stdout.flush()
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Nobody would empty the pipe.
+    cluster.scale(processes)
+    sys.stdin.read()
+    os._exit(0)

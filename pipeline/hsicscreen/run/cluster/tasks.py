@@ -1,0 +1,106 @@
+"""The workers' side of a task."""
+
+import math
+import os
+import pickle
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import cloudpickle
+from threadpoolctl import ThreadpoolController
+
+import hsicscreen
+from hsicscreen.errors import InputError
+from hsicscreen.store.atomic import writing_through
+
+
+@dataclass(frozen=True)
+class Lease:
+    """A run's permission to write in its folder.
+
+    Tasks stage their files in `directory`, which goes when the run ends or the next one claims
+    the folder. A task that outlives its run therefore has no way to put a file in place.
+    """
+
+    directory: Path
+    version: str
+
+    def check(self) -> None:
+        """Refuse to work on a machine that would give wrong files, or none."""
+        if self.version != hsicscreen.__version__:
+            raise InputError(
+                f"A worker has hsicscreen {hsicscreen.__version__}, and this run has"
+                f" {self.version}. Install the same version on every machine."
+            )
+        if not self.directory.is_dir():
+            raise InputError(
+                f"A worker cannot see {self.directory.parent}. The output folder must be on a"
+                " file system that every worker shares, under the same path."
+            )
+
+
+@dataclass(frozen=True)
+class Task:
+    """A call, pickled so that it shares nothing with the driver, and Dask does not search it."""
+
+    name: str
+    call: bytes
+    lease: Lease
+    #: The most tasks that the memory of one worker holds.
+    per_worker: int
+
+    def __call__(self) -> bytes:
+        with one_blas_thread(self.lease, self.per_worker), writing_through(self.lease.directory):
+            self.lease.check()
+            function, arguments = pickle.loads(self.call)
+            return cloudpickle.dumps(function(*arguments))
+
+
+#: The lease of each task that runs in this process, and None for each driver.
+_running: list[Lease | None] = []
+_running_changed = threading.Condition()
+_blas_limit = ExitStack()
+
+
+@contextmanager
+def one_blas_thread(lease: Lease | None = None, most: float = math.inf) -> Iterator[None]:
+    """Tasks fill the cores, so BLAS gets one thread from the first that enters to the last that
+    leaves. At `most` tasks of one `lease` are inside at once, and the others wait."""
+    # MKL and builds on OpenMP keep a count for each calling thread, the others one for the process.
+    with _blas().select(internal_api="mkl", threading_layer="openmp").limit(limits=1):
+        with _running_changed:
+            _running_changed.wait_for(lambda: _running.count(lease) < most)
+            if not _running:
+                _blas_limit.enter_context(_blas().limit(limits=1))
+            _running.append(lease)
+        try:
+            yield
+        finally:
+            with _running_changed:
+                _running.remove(lease)
+                if not _running:
+                    _blas_limit.close()
+                _running_changed.notify_all()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (it has a BLAS of its own, and only a loaded one is found)
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _forget_other_threads() -> None:
+    """A forked child has none of them, so none would release the lock or lift the limit."""
+    global _running_changed
+    _running_changed = threading.Condition()
+    _running.clear()
+    _blas_limit.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_other_threads)
