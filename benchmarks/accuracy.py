@@ -49,7 +49,7 @@ def counts(table, rng, most):
     block = factor_block(table.T.copy(), [False] * table.shape[1], Recipe(), design)
     true = []
     for x, y in zip(pairs.x, pairs.y, strict=True):
-        pair = Pair.of(block, x, block, y, design.bounds)
+        pair = Pair.of(block, x, block, y, design.strata)
         statistic, *moments = pair.moments()[0]
         at = statistics_at(np.arange(N_BINS), *moments).searchsorted(statistic * (1 - 1e-6)) - 1
         seed = rng.integers(2**63, dtype=np.uint64)

@@ -14,8 +14,8 @@ def test_many_pairs_at_once_are_permuted_and_centred_as_single_pairs_are():
     observed = table.notna().to_numpy(int)
     n, seeds = (observed.T @ observed)[x, y], seeds_for(len(x), 0)
     single = [
-        Pair.of(block, a, block, b, design.bounds, seed).moments()
+        Pair.of(block, a, block, b, design.strata, seed).moments()
         for a, b, seed in zip(x, y, seeds, strict=True)
     ]
-    together = overlap_moments(block, block, x, y, n, design.bounds, seeds)
+    together = overlap_moments(block, block, x, y, n, design.strata, seeds)
     np.testing.assert_allclose(together, np.stack(single, axis=-1), rtol=1e-8)

@@ -8,6 +8,7 @@ from building import block_of, rows
 from hsicscreen import InputError, hsic_test, screen
 from hsicscreen.nulls.overlap import Pair
 from hsicscreen.nulls.resampling import null_draws
+from hsicscreen.statistic.strata import Strata
 
 
 @pytest.mark.parametrize("bootstrap", [False, True])
@@ -20,7 +21,9 @@ def test_draws_follow_the_obvious_resampling(bootstrap):
         for _ in range(3000)
     ]
     block = block_of([x, y], exact_test=True)
-    draws = null_draws(Pair.of(block, 0, block, 1, np.array([0, 25])), 3000, bootstrap, 0)[0]
+    draws = null_draws(Pair.of(block, 0, block, 1, Strata(np.array([0, 25]))), 3000, bootstrap, 0)[
+        0
+    ]
     assert ks_2samp(draws * block.scales[0].norm.prod() / 25**2, obvious).pvalue > 0.001
 
 

@@ -10,7 +10,7 @@ def test_cells_hold_a_few_neighbours_of_one_stratum_and_category(seed):
     rng = np.random.default_rng(seed)
     strata, group, age = rng.integers(3, size=400), rng.integers(2, size=400), rng.normal(size=400)
     design = make_design(400, strata, np.column_stack([group, age]), (True, False))
-    cells = np.split(design.order, design.bounds[1:-1])
+    cells = np.split(design.order, design.strata.bounds[1:-1])
     assert sorted(design.order) == list(range(400))
     assert all(len(set(strata[cell])) == len(set(group[cell])) == 1 for cell in cells)
     assert all(5 <= len(cell) < 15 for cell in cells)
@@ -24,7 +24,7 @@ def test_what_is_removed_is_gone_from_every_feature():
     features = design.remove(rng.normal(size=(3, 300)), design.basis)
     a, b = covariates[design.order].T
     np.testing.assert_allclose(features @ np.array([a, b, a**2, a * b]).T, 0, atol=1e-8)
-    np.testing.assert_allclose(design.cell_means(features), 0, atol=1e-10)
+    np.testing.assert_allclose(design.strata.means(features), 0, atol=1e-10)
 
 
 def test_more_covariates_than_the_samples_bear_are_refused():
@@ -39,5 +39,6 @@ def test_relabelling_strata_and_categories_changes_nothing():
         make_design(200, s, np.column_stack([g, age]), (True, False))
         for s, g in [(strata, group), (rng.permutation(5)[strata], rng.permutation(9)[group])]
     )
-    for field in ("order", "bounds", "basis"):
+    np.testing.assert_array_equal(first.strata.bounds, second.strata.bounds)
+    for field in ("order", "basis"):
         np.testing.assert_array_equal(getattr(first, field), getattr(second, field))

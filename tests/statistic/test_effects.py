@@ -4,8 +4,7 @@ import pytest
 
 import naive
 from building import awkward, block_of
-from hsicscreen.nulls.tile import Testing as Design
-from hsicscreen.nulls.tile import score_tile
+from hsicscreen.nulls.tile import Scoring, score_tile
 from hsicscreen.statistic import effects as effects_module
 from hsicscreen.statistic.design import make_design
 from hsicscreen.statistic.effects import Pairs, effects
@@ -16,7 +15,7 @@ KERNELS = ["gaussian", "laplace", "linear", "polynomial", "distance"]
 def estimates(table, kernel="gaussian", unbiased=False, design=None, only=slice(None), **recipe):
     design = design or make_design(len(table))
     block = block_of(np.asarray(table).T, kernel, design, **recipe)
-    scores = score_tile(block, block, Design(design.bounds))
+    scores = score_tile(block, block, Scoring(design.strata))
     x, y = (places[only] for places in np.nonzero(scores.null_class >= 0))
     pairs = Pairs(x, y, scores.n[x, y], scores.scale[x, y], scores.head_sums)
     return pd.DataFrame({"x": x, "y": y, **effects(block, block, pairs, unbiased)})

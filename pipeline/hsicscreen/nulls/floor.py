@@ -7,6 +7,7 @@ import numpy as np
 
 from hsicscreen.statistic.blocks import Block
 from hsicscreen.statistic.compiled import compiled
+from hsicscreen.statistic.strata import Strata
 
 #: The floor can matter only if a variable has few samples off its commonest value: this many,
 #: or this share of them.
@@ -22,7 +23,7 @@ def lumpy(block: Block) -> np.ndarray:
 
 
 def log_table_probabilities(
-    left: Block, right: Block, x: np.ndarray, y: np.ndarray, bounds: np.ndarray
+    left: Block, right: Block, x: np.ndarray, y: np.ndarray, strata: Strata
 ) -> np.ndarray:
     """The log of each pair's floor."""
     heights, widths = left.n_distinct[x] + 1, right.n_distinct[y] + 1
@@ -30,12 +31,12 @@ def log_table_probabilities(
     small = heights * widths <= _MOST_CELLS
     if small.any():
         found = np.empty(np.count_nonzero(small))
-        log_factorial = np.log(np.maximum(np.arange(bounds[-1] + 1), 1)).cumsum()
+        log_factorial = np.log(np.maximum(np.arange(strata.n + 1), 1)).cumsum()
         cells = np.zeros((heights * widths)[small].max(), np.int32)
         totals = np.zeros((2, max(heights.max(), widths.max())), np.int32)
         pairs = np.array([x, y, widths])[:, small].copy()
         _log_probabilities(
-            left.ties, right.ties, pairs, bounds, log_factorial, cells, totals, found
+            left.ties, right.ties, pairs, strata.bounds, log_factorial, cells, totals, found
         )
         floors[small] = found
     return floors

@@ -15,15 +15,16 @@ from hsicscreen.statistic.moments import (
     null_shape,
     summarise,
 )
+from hsicscreen.statistic.strata import Strata
 
 
 @dataclass(frozen=True)
 class Pair:
-    """For each scale, F and G of (features, samples), float64, centred within cells."""
+    """For each scale, F and G of (features, samples), float64, centred within strata."""
 
     x: tuple[np.ndarray, ...]
     y: tuple[np.ndarray, ...]
-    bounds: np.ndarray
+    strata: Strata
 
     @classmethod
     def of(
@@ -32,11 +33,11 @@ class Pair:
         x: int,
         right: Block,
         y: int,
-        bounds: np.ndarray,
+        strata: Strata,
         seed: np.uint64 | None = None,
     ) -> "Pair":
         """The heads of two variables, on the samples that they share. `seed` permutes y there."""
-        return cls.with_each(left, x, right, [y], bounds, seed)[0]
+        return cls.with_each(left, x, right, [y], strata, seed)[0]
 
     @classmethod
     def with_each(
@@ -45,36 +46,33 @@ class Pair:
         x: int,
         right: Block,
         partners: Sequence[int],
-        bounds: np.ndarray,
+        strata: Strata,
         seed: np.uint64 | None = None,
     ) -> list["Pair"]:
         """The same for several partners, which all share the same samples with x."""
         observed = left.scales[0].rows[x] != 0, right.scales[0].rows[partners[0]] != 0
         shared = np.flatnonzero(observed[0] & observed[1])
-        cells = np.unique(shared.searchsorted(bounds))
-        sizes = cells[1:] - cells[:-1]
+        strata = strata.among(shared)
         order = shared.astype(np.uint32)
         if seed is not None:
-            permute(order, cells, seed)
+            permute(order, strata.bounds, seed)
 
         def heads(block: Block, variable: int, samples: np.ndarray) -> tuple[np.ndarray, ...]:
             centred = []
             for scale in block.scales:
                 table = scale.factor.of(variable)[:, : scale.head_rank[variable]]
                 features = table.take(scale.rows[variable].take(samples), axis=0)
-                features = features.T.astype(float, order="C")
-                means = np.add.reduceat(features, cells[:-1], axis=1) / sizes
-                centred.append(features - np.repeat(means, sizes, axis=1))
+                centred.append(strata.centred(features.T.astype(float, order="C")))
             return tuple(centred)
 
         first = heads(left, x, shared)
-        return [cls(first, heads(right, y, order), cells) for y in partners]
+        return [cls(first, heads(right, y, order), strata) for y in partners]
 
     def moments(self) -> np.ndarray:
         """For each scale: the statistic, its null mean, its relative spread and its skewness."""
-        form = moment_form(int(self.bounds[-1]))
+        form = moment_form(self.strata.n)
         sides = zip(self.x, self.y, strict=True)
-        return np.array([_moments(x, y, self.bounds, form) for x, y in sides])
+        return np.array([_moments(x, y, self.strata.bounds, form) for x, y in sides])
 
 
 def overlap_moments(
@@ -83,7 +81,7 @@ def overlap_moments(
     x: np.ndarray,
     y: np.ndarray,
     n: np.ndarray,
-    bounds: np.ndarray,
+    strata: Strata,
     seeds: np.ndarray | None,
 ) -> np.ndarray:
     """`Pair.moments` for many pairs, which share n samples each: (scales, 4, pairs)."""
@@ -94,7 +92,7 @@ def overlap_moments(
         sides = (a.rows, *_layout(a.head), x), (b.rows, *_layout(b.head), y)
         _many_moments(
             *sides,
-            bounds,
+            strata.bounds,
             moment_forms(sizes),
             size_of,
             np.empty(0, np.uint64) if seeds is None else seeds,
@@ -118,8 +116,8 @@ def _moments(
             for i in range(x.shape[1]):
                 entry += x[a, i] * y[b, i]
             statistic += entry * entry
-    for cell in range(len(bounds) - 1):
-        first, last = bounds[cell], bounds[cell + 1]
+    for stratum in range(len(bounds) - 1):
+        first, last = bounds[stratum], bounds[stratum + 1]
         if last - first > 1:
             mean += _energy(x, first, last) * _energy(y, first, last) / (last - first - 1)
 
@@ -156,35 +154,35 @@ def _many_moments(
     moments: np.ndarray,
 ) -> None:
     shared = np.empty(bounds[-1] + 1, np.uint32)
-    cells = np.zeros(len(bounds), np.int64)
+    own_bounds = np.zeros(len(bounds), np.int64)
     for pair in range(len(size_of)):
         rows_x, rows_y = left[0][left[5][pair]], right[0][right[5][pair]]
         count = 0
-        for cell in range(len(bounds) - 1):
-            for i in range(bounds[cell], bounds[cell + 1]):
+        for stratum in range(len(bounds) - 1):
+            for i in range(bounds[stratum], bounds[stratum + 1]):
                 shared[count] = i
                 count += (rows_x[np.uint64(i)] != 0) & (rows_y[np.uint64(i)] != 0)
-            cells[cell + 1] = count
-        x = _gather(left, pair, shared, cells)
+            own_bounds[stratum + 1] = count
+        x = _gather(left, pair, shared, own_bounds)
         if len(seeds):
-            permute(shared, cells, seeds[pair])
-        y = _gather(right, pair, shared, cells)
-        found = _moments(x, y, cells, forms[size_of[pair]])
+            permute(shared, own_bounds, seeds[pair])
+        y = _gather(right, pair, shared, own_bounds)
+        found = _moments(x, y, own_bounds, forms[size_of[pair]])
         for k in range(4):
             moments[k, pair] = found[k]
 
 
 @inner
-def _gather(side: tuple, pair: int, shared: np.ndarray, cells: np.ndarray) -> np.ndarray:
+def _gather(side: tuple, pair: int, shared: np.ndarray, own_bounds: np.ndarray) -> np.ndarray:
     rows, values, start, stride, width, variables = side
     variable = variables[pair]
-    features = np.empty((width[variable], cells[-1]))
+    features = np.empty((width[variable], own_bounds[-1]))
     for a in range(len(features)):
         line = features[a]
         for i in range(len(line)):
             line[i] = values[start[variable] + rows[variable, shared[i]] * stride[variable] + a]
-        for cell in range(len(cells) - 1):
-            part = line[cells[cell] : cells[cell + 1]]
+        for stratum in range(len(own_bounds) - 1):
+            part = line[own_bounds[stratum] : own_bounds[stratum + 1]]
             total = 0.0
             for i in range(len(part)):
                 total += part[i]

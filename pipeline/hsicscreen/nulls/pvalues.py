@@ -10,7 +10,7 @@ from hsicscreen.nulls.floor import log_table_probabilities, lumpy
 from hsicscreen.nulls.overlap import Pair
 from hsicscreen.nulls.shuffles import seeds_for
 from hsicscreen.nulls.splitting import Reach, follow_tail
-from hsicscreen.nulls.tile import Scores, Testing
+from hsicscreen.nulls.tile import Scores, Scoring
 from hsicscreen.statistic.blocks import Block
 
 #: Larger p-values than this are left unfloored.
@@ -37,14 +37,14 @@ def pooled_steps(
     right: Block,
     scores: Scores,
     calibration: Calibration,
-    testing: Testing,
+    scoring: Scoring,
     own: OwnTails,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each pair's step on the p-value grid, and its method. Steps are negative without a test."""
     steps, methods = calibration.look_up(scores.level, scores.null_class)
 
     def own_step(x: int, y: int, depth: float) -> tuple[np.ndarray, Method]:
-        pair, seed = Pair.of(left, x, right, y, testing.bounds), seeds_for(1, *own.identity, x, y)
+        pair, seed = Pair.of(left, x, right, y, scoring.strata), seeds_for(1, *own.identity, x, y)
         log_p, method = own_tail(pair, scores.level[x, y], depth, seed[0])
         return step_of(log_p), method
 
@@ -56,7 +56,7 @@ def pooled_steps(
     if not (lumpy_x.any() or lumpy_y.any()):
         return steps, methods
     xs, ys = np.nonzero((steps >= _FLOORED_FROM) & (lumpy_x[:, None] | lumpy_y))
-    floors = step_of(log_table_probabilities(left, right, xs, ys, testing.bounds))
+    floors = step_of(log_table_probabilities(left, right, xs, ys, scoring.strata))
     raised = floors < steps[xs, ys]
     steps[xs[raised], ys[raised]] = floors[raised]
     methods[xs[raised], ys[raised]] = Method.FLOOR

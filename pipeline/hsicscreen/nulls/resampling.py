@@ -16,7 +16,7 @@ import numpy as np
 from hsicscreen.nulls.overlap import Pair
 from hsicscreen.nulls.scores import level_table, score_list, statistics_at
 from hsicscreen.nulls.shuffles import below, next_bits, seeds_for
-from hsicscreen.nulls.tile import Testing, deflation
+from hsicscreen.nulls.tile import Scoring, deflation
 from hsicscreen.statistic.blocks import Block
 from hsicscreen.statistic.compiled import compiled
 from hsicscreen.statistic.products import patch_sums
@@ -49,7 +49,7 @@ def resampled_pvalues(
     left: Block,
     right: Block,
     null_class: np.ndarray,
-    testing: Testing,
+    scoring: Scoring,
     resampling: Resampling,
     identity: tuple[int, ...],
 ) -> np.ndarray:
@@ -57,8 +57,8 @@ def resampled_pvalues(
     pvalues = np.ones(null_class.shape)
     schemes = [resampling, replace(resampling, bootstrap=False)][: 1 + resampling.bootstrap]
     for x, partners in _same_overlap(left, right, null_class >= 0):
-        pairs = Pair.with_each(left, x, right, partners.tolist(), testing.bounds)
-        deflations = deflation(left, x, right, partners, pairs[0].bounds[-1])
+        pairs = Pair.with_each(left, x, right, partners.tolist(), scoring.strata)
+        deflations = deflation(left, x, right, partners, pairs[0].strata.n)
         bars = np.array([_bars(pair, d) for pair, d in zip(pairs, deflations, strict=True)]).T
         own = (*identity, x, partners[0])
         pvalues[x, partners] = np.max([_pvalues(pairs, bars, s, own) for s in schemes], axis=0)
@@ -148,7 +148,7 @@ def _draws(pair: Pair, partners: _Partners, seeds: np.ndarray, bootstrap: bool) 
     draws = []
     for x, y, offsets in zip(pair.x, partners.features, partners.offsets, strict=True):
         copies = np.empty((len(seeds), *x.shape), np.float32)
-        _resample(x.astype(np.float32), pair.bounds, seeds, bootstrap, copies)
+        _resample(x.astype(np.float32), pair.strata.bounds, seeds, bootstrap, copies)
         product = copies.reshape(-1, x.shape[1]) @ y.T
         draws.append(patch_sums(product, len(x) * np.arange(len(seeds) + 1), offsets))
     return np.array(draws)
@@ -174,9 +174,9 @@ def _resample(
                 state, bits = next_bits(state)
                 onto_y[i] = below(bits, n)
         else:
-            for cell in range(len(bounds) - 1):
-                first = bounds[cell]
-                for i in range(first, bounds[cell + 1]):
+            for stratum in range(len(bounds) - 1):
+                first = bounds[stratum]
+                for i in range(first, bounds[stratum + 1]):
                     state, bits = next_bits(state)
                     place = np.uint64(first) + below(bits, i + 1 - first)
                     from_x[i] = from_x[place]

@@ -1,4 +1,4 @@
-"""Seeded shuffles within cells, and the random numbers that compiled loops draw."""
+"""Seeded shuffles within strata, and the random numbers that compiled loops draw."""
 
 from dataclasses import replace
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from hsicscreen.statistic.blocks import Block
 from hsicscreen.statistic.compiled import compiled, inner
+from hsicscreen.statistic.strata import Strata
 
 
 def seeds_for(count: int, *identity: int) -> np.ndarray:
@@ -35,16 +36,16 @@ def below(bits: np.uint64, limit: int) -> np.uint64:
 
 @compiled
 def permute(values: np.ndarray, bounds: np.ndarray, seed: np.uint64) -> None:
-    """Shuffle in place within each cell, by Fisher-Yates."""
-    for cell in range(len(bounds) - 1):
-        part = values[bounds[cell] : bounds[cell + 1]]
+    """Shuffle in place within each stratum, by Fisher-Yates."""
+    for stratum in range(len(bounds) - 1):
+        part = values[bounds[stratum] : bounds[stratum + 1]]
         for i in range(1, len(part)):
             seed, bits = next_bits(seed)
             place = below(bits, i + 1)
             part[i], part[place] = part[place], part[i]
 
 
-def shuffled(block: Block, seeds: np.ndarray, bounds: np.ndarray) -> Block:
+def shuffled(block: Block, seeds: np.ndarray, strata: Strata) -> Block:
     """Give each variable its own permutation of the samples where it is observed.
 
     All scales of a variable get the same one. Only what the test reads is shuffled.
@@ -52,23 +53,23 @@ def shuffled(block: Block, seeds: np.ndarray, bounds: np.ndarray) -> Block:
     scales = []
     for scale in block.scales:
         rows = scale.rows.copy()
-        _shuffle(rows, seeds, bounds, np.empty(rows.shape[1], np.uint32))
+        _shuffle(rows, seeds, strata.bounds, np.empty(rows.shape[1], np.uint32))
         scales.append(replace(scale, rows=rows))
     return replace(block, scales=tuple(scales))
 
 
 @compiled
 def _shuffle(rows: np.ndarray, seeds: np.ndarray, bounds: np.ndarray, seen: np.ndarray) -> None:
-    cells = np.empty(len(bounds), np.int64)
+    own_bounds = np.empty(len(bounds), np.int64)
     for variable in range(len(rows)):
         line = rows[variable]
-        count = cells[0] = 0
-        for cell in range(len(bounds) - 1):
-            for i in range(bounds[cell], bounds[cell + 1]):
+        count = own_bounds[0] = 0
+        for stratum in range(len(bounds) - 1):
+            for i in range(bounds[stratum], bounds[stratum + 1]):
                 seen[np.uint64(count)] = value = line[np.uint64(i)]
                 count += value != 0
-            cells[cell + 1] = count
-        permute(seen, cells, seeds[variable])
+            own_bounds[stratum + 1] = count
+        permute(seen, own_bounds, seeds[variable])
         count = 0
         for i in range(len(line)):
             if line[i] != 0:

@@ -13,6 +13,7 @@ from hsicscreen.statistic.blocks import HEAD, Block, Scale
 from hsicscreen.statistic.estimators import centred_trace
 from hsicscreen.statistic.moments import moment_form
 from hsicscreen.statistic.products import Side, inner_products, overlap_sums, squared_norms
+from hsicscreen.statistic.strata import Strata
 
 #: A pair's overlap is irregular if it is under this part of the samples, or if either variable's
 #: spread on it is off by this much. The variables' own moments then describe the pair badly.
@@ -27,11 +28,10 @@ _CONSTANT = {np.dtype(np.float32): 1e-5, np.dtype(np.float64): 1e-12}
 
 
 @dataclass(frozen=True)
-class Testing:
+class Scoring:
     """What a tile's test needs to know beyond its two blocks."""
 
-    #: The cells within which samples are exchangeable; see `Design`.
-    bounds: np.ndarray
+    strata: Strata
     min_samples: int = 10
 
 
@@ -54,28 +54,28 @@ class Scores:
     head_sums: tuple[np.ndarray, ...]
 
 
-def score_tile(left: Block, right: Block, testing: Testing) -> Scores:
+def score_tile(left: Block, right: Block, scoring: Scoring) -> Scores:
     """Score the real pairs. Where `left is right`, only those above the diagonal are there."""
-    scores, irregular = _score(left, right, testing, deflate=bool(left.projected_share.any()))
+    scores, irregular = _score(left, right, scoring, deflate=bool(left.projected_share.any()))
     if left is right:
         scores.null_class[np.tri(len(left), dtype=bool)] = ABSENT
     if irregular is not None:
         wanted = irregular & (scores.null_class >= 0) & (scores.level > _WORTH_RESCORING)
         x, y = np.nonzero(wanted)
-        _rescore(left, right, x, y, testing, scores, seeds=None)
+        _rescore(left, right, x, y, scoring, scores, seeds=None)
     return scores
 
 
 def score_shard(
-    left: Block, right: Block, testing: Testing, seeds: tuple[np.ndarray, np.ndarray]
+    left: Block, right: Block, scoring: Scoring, seeds: tuple[np.ndarray, np.ndarray]
 ) -> list[Scores]:
     """Score the pairs with each variable shuffled by its seed.
 
     A shuffle makes any overlap a random sample of both variables, which a real one need not be.
     So a second set of scores holds some irregular pairs, permuted within their real overlaps.
     """
-    sides = shuffled(left, seeds[0], testing.bounds), shuffled(right, seeds[1], testing.bounds)
-    scores, _ = _score(*sides, testing, deflate=False)
+    sides = shuffled(left, seeds[0], scoring.strata), shuffled(right, seeds[1], scoring.strata)
+    scores, _ = _score(*sides, scoring, deflate=False)
     if left.complete and right.complete:
         return [scores]
 
@@ -85,27 +85,27 @@ def score_shard(
         overlap_sums(_masks(first), Side(second.rows, second.head, 1))[3],
     )
     traces = _overlap_traces(first, second, n, totals)
-    tested = (n >= testing.min_samples) & (traces[0] > 0) & (traces[1] > 0)
+    tested = (n >= scoring.min_samples) & (traces[0] > 0) & (traces[1] > 0)
     x, y = np.nonzero(_irregular(left, right, n, traces) & tested)
     joint = joint_seeds(seeds[0][x], seeds[1][y])
-    count = max(len(x) // _PAIRS_PER_OWN_DRAW, _OWN_DRAW_SAMPLES // int(testing.bounds[-1]))
+    count = max(len(x) // _PAIRS_PER_OWN_DRAW, _OWN_DRAW_SAMPLES // scoring.strata.n)
     some = np.sort(joint.argsort()[:count])
     blank = np.zeros_like(scores.z), np.zeros_like(scores.level), np.zeros_like(scores.scale)
     own = Scores(n, np.full_like(scores.null_class, ABSENT), *blank, head_sums=())
-    _rescore(left, right, x[some], y[some], testing, own, joint[some])
+    _rescore(left, right, x[some], y[some], scoring, own, joint[some])
     return [scores, own]
 
 
 def _score(
-    left: Block, right: Block, testing: Testing, deflate: bool
+    left: Block, right: Block, scoring: Scoring, deflate: bool
 ) -> tuple[Scores, np.ndarray | None]:
     """Scores from each variable's own moments and, with gaps, which pairs are irregular."""
-    shape, n_samples = (len(left), len(right)), int(testing.bounds[-1])
+    shape, n_samples = (len(left), len(right)), scoring.strata.n
     complete = left.complete and right.complete
     n = np.full((1, 1), n_samples, np.int32)
     if not complete:
         n = inner_products(_masks(left.scales[0]), _masks(right.scales[0])).astype(np.int32)
-    untested = np.broadcast_to(n < testing.min_samples, shape).copy()
+    untested = np.broadcast_to(n < scoring.min_samples, shape).copy()
 
     scored = np.empty((len(left.scales), 3, *shape), np.float32)
     middle, head_sums, irregular = len(scored) // 2, [], None
@@ -182,7 +182,7 @@ def _rescore(
     right: Block,
     x: np.ndarray,
     y: np.ndarray,
-    testing: Testing,
+    scoring: Scoring,
     scores: Scores,
     seeds: np.ndarray | None,
 ) -> None:
@@ -190,7 +190,7 @@ def _rescore(
     if not len(x):
         return
     n, observed = scores.n[x, y], (left.observed[x], right.observed[y])
-    moments = overlap_moments(left, right, x, y, n, testing.bounds, seeds)
+    moments = overlap_moments(left, right, x, y, n, scoring.strata, seeds)
     shrinking = deflation(left, x, right, y, n) if seeds is None else 1.0
     scored = np.empty((len(moments), 2, len(x)), np.float32)
     for (statistic, mean, spread, skewness), out in zip(moments, scored, strict=True):

@@ -26,7 +26,7 @@ class Walk(NamedTuple):
     #: Features of (samples, scales, rank).
     x: np.ndarray
     y: np.ndarray
-    #: Samples of x to swap, in proportion to their weight, each with its cell's start and size.
+    #: Samples of x to swap, in proportion to their weight, each with its stratum's start and size.
     picks: np.ndarray
     #: The product of each bundle in each of its orders.
     orders: np.ndarray
@@ -40,8 +40,8 @@ def plan_walk(pair: Pair, rng: np.random.Generator, *, afresh: bool) -> Walk:
     """A walk that starts from the pair as it is or, if `afresh`, from a random permutation."""
 
     def random_order() -> np.ndarray:
-        order = np.arange(pair.bounds[-1], dtype=np.uint32)
-        permute(order, pair.bounds, rng.integers(2**64, dtype=np.uint64))
+        order = np.arange(pair.strata.n, dtype=np.uint32)
+        permute(order, pair.strata.bounds, rng.integers(2**64, dtype=np.uint64))
         return order
 
     # Picking samples by their weight pays most on the lumpier variable, so that one is x.
@@ -52,15 +52,19 @@ def plan_walk(pair: Pair, rng: np.random.Generator, *, afresh: bool) -> Walk:
     n = x.shape[2]
     if size > _MOST_SWAPPED:
         order = random_order()  # Samples may come sorted, and a bundle must be a fair mix.
-        orders = _bundle_products(x.take(order, axis=2), y.take(order, axis=2), pair.bounds, rng)
+        orders = _bundle_products(
+            x.take(order, axis=2), y.take(order, axis=2), pair.strata.bounds, rng
+        )
         x, y, picks = x[:, :, :0], y[:, :, :0], np.empty((0, 3), np.uint64)
         state, steps = np.zeros(len(orders), np.int32), 2 * len(orders)
     else:
         slots = 4 * min(n, _MOST_SWAPPED)
         samples = weights.cumsum()[:-1].searchsorted((np.arange(slots) + rng.random()) / slots)
-        cell = pair.bounds.searchsorted(samples, side="right")
-        first = pair.bounds[cell - 1]
-        picks = np.column_stack([samples, first, pair.bounds[cell] - first]).astype(np.uint64)
+        stratum = pair.strata.bounds.searchsorted(samples, side="right")
+        first = pair.strata.bounds[stratum - 1]
+        picks = np.column_stack([samples, first, pair.strata.bounds[stratum] - first]).astype(
+            np.uint64
+        )
         orders = np.empty((0, 0, 0), np.float32)
         state, steps = np.arange(n, dtype=np.int32), max(_LEAST_STEPS, min(n // 2, int(2 * size)))
     x, y = (np.ascontiguousarray(side.transpose(2, 0, 1)) for side in (x, y))
@@ -96,10 +100,10 @@ def _bundle_products(
     """F'G of each bundle in each of its orders, the first being the one given."""
     n = x.shape[2]
     cuts = np.linspace(0, n, _BUNDLES + 1).astype(np.int64)
-    # Cutting a small cell would freeze much of it, so such cuts move to its edge.
-    cell = np.minimum(bounds.searchsorted(cuts, side="right"), len(bounds) - 1)
-    small = (bounds[cell] - bounds[cell - 1] < n // _BUNDLES) & (cuts < n)
-    cuts = np.unique(np.where(small, bounds[cell - 1], cuts))
+    # Cutting a small stratum would freeze much of it, so such cuts move to its edge.
+    stratum = np.minimum(bounds.searchsorted(cuts, side="right"), len(bounds) - 1)
+    small = (bounds[stratum] - bounds[stratum - 1] < n // _BUNDLES) & (cuts < n)
+    cuts = np.unique(np.where(small, bounds[stratum - 1], cuts))
     runs = np.union1d(cuts, bounds)
     orders = np.empty((len(cuts) - 1, _ORDERS, len(x), x.shape[1], y.shape[1]), np.float32)
     for first, last, out in zip(cuts[:-1], cuts[1:], orders, strict=True):

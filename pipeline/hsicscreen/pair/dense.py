@@ -11,6 +11,7 @@ from hsicscreen.pair.grams import centred, gram_of
 from hsicscreen.pair.inputs import Inputs
 from hsicscreen.statistic.compiled import compiled
 from hsicscreen.statistic.estimators import centred_trace
+from hsicscreen.statistic.strata import Strata
 
 #: Two Gram matrices of this many samples take 1.6 GB.
 MOST_SAMPLES = 10_000
@@ -47,7 +48,9 @@ class DensePair:
             unit *= norm
             matrices.append(matrix)
             features.append(_leading(variable.name, matrix) if norm else np.zeros((1, n)))
-        return cls(tuple(matrices), Pair((features[0],), (features[1],), np.array([0, n])), unit)
+        return cls(
+            tuple(matrices), Pair((features[0],), (features[1],), Strata.of_sizes([n])), unit
+        )
 
     @property
     def is_low_rank(self) -> bool:

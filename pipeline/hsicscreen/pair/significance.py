@@ -19,6 +19,7 @@ from hsicscreen.statistic.design import make_design
 from hsicscreen.statistic.estimators import divisor
 from hsicscreen.statistic.factors import Recipe, factor_block
 from hsicscreen.statistic.kernels import MULTISCALE, Kernel
+from hsicscreen.statistic.strata import Strata
 
 #: Draws are in single precision. One this close to the statistic, relative to it, ties with it.
 _NEAR_TIE = 1e-5
@@ -153,7 +154,7 @@ def _resample(
         return _Resampled(np.zeros(count))
     if estimates.blocks:
         left, right = estimates.blocks
-        pair = Pair.of(left, 0, right, 0, np.array([0, left.ties.shape[1]]))
+        pair = Pair.of(left, 0, right, 0, Strata.of_sizes([left.ties.shape[1]]))
         units = [a.norm[0] * b.norm[0] for a, b in zip(left.scales, right.scales, strict=True)]
     else:
         dense = DensePair.of(inputs)
@@ -188,11 +189,11 @@ def _beyond(
     The tail may only lower the counted p-value, so the test keeps its exact level above that.
     """
     x, y = (tuple(scale[:_TAIL_RANK] for scale in side) for side in (pair.x, pair.y))
-    level = max(_levels(row[:1], row)[0] for row in Pair(x, y, pair.bounds).moments())
+    level = max(_levels(row[:1], row)[0] for row in Pair(x, y, pair.strata).moments())
     # On many samples the walk moves runs of neighbours, which must owe nothing to the rows' order.
     orders = (rng.permutation(len(inputs.shared)) for _ in "xy")
     x, y = (tuple(f.take(o, axis=1) for f in side) for side, o in zip((x, y), orders, strict=True))
-    pair = Pair(x, y, pair.bounds)
+    pair = Pair(x, y, pair.strata)
     log_p, method = own_tail(pair, level, _TAIL_DEPTH, rng.integers(2**64, dtype=np.uint64))
     followed = float(max(np.exp(log_p), pvalue_of(np.array(LAST_STEP)))), method.name.lower()
     return max(min(counted, followed), (_floor(inputs), "floor"))
@@ -205,4 +206,4 @@ def _floor(inputs: Inputs) -> float:
     design = make_design(len(inputs.shared))
     block = factor_block(codes, [False, False], Recipe((Kernel("linear"),)), design)
     x, y = np.array([[0], [1]])
-    return float(np.exp(log_table_probabilities(block, block, x, y, design.bounds)[0]))
+    return float(np.exp(log_table_probabilities(block, block, x, y, design.strata)[0]))

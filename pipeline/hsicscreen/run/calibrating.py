@@ -82,7 +82,7 @@ def shard_seconds(job: Job, plan: PoolPlan, shard: Shard) -> float:
 
 def draw_shards(job: Job, shards: list[Shard]) -> tuple[Pool, Counts]:
     """The pool of the shuffled shards, and the scores of the others."""
-    pools, pilots, testing = [], [], job.testing()
+    pools, pilots, scoring = [], [], job.scoring()
     for shard in shards:
         places = shard.variables(job)
         left, right = map(take, job.blocks(shard.tile), places)
@@ -90,9 +90,9 @@ def draw_shards(job: Job, shards: list[Shard]) -> tuple[Pool, Counts]:
         if shard.shuffled:
             identity = job.settings.seed, SHARD_SEEDS, *shard.tile, shard.repeat
             seeds = seeds_for(len(x), *identity, 0), seeds_for(len(y), *identity, 1)
-            pools += [Pool.of(s, (x, y), seeds) for s in score_shard(left, right, testing, seeds)]
+            pools += [Pool.of(s, (x, y), seeds) for s in score_shard(left, right, scoring, seeds)]
         else:
-            scores = score_tile(left, right, testing)
+            scores = score_tile(left, right, scoring)
             scores.null_class[x[:, None] >= y] = ABSENT
             pilots.append(Counts.of(score_keys(scores)[scores.null_class >= 0]))
     return Pool.sum(pools), Counts.sum(pilots)
@@ -129,17 +129,17 @@ def tail_pieces(
 
 
 def follow_tails(job: Job, pieces: list[TailPiece]) -> list[Tail]:
-    bounds, tails = job.design().bounds, []
+    strata, tails = job.design().strata, []
     load = lru_cache(_OPEN_BLOCKS)(partial(job.load, "block"))
 
     def redrawn(draw: Any) -> Pair:
         """The pair, permuted just as it was in the pool."""
         (a, x), (b, y) = job.layout.locate(draw["x"]), job.layout.locate(draw["y"])
         if is_on_own_overlap(draw["null_class"]):
-            return Pair.of(load(a), x, load(b), y, bounds, np.uint64(lottery(draw)))
-        left = shuffled(take(load(a), slice(x, x + 1)), np.array([draw["seed_x"]]), bounds)
-        right = shuffled(take(load(b), slice(y, y + 1)), np.array([draw["seed_y"]]), bounds)
-        return Pair.of(left, 0, right, 0, bounds)
+            return Pair.of(load(a), x, load(b), y, strata, np.uint64(lottery(draw)))
+        left = shuffled(take(load(a), slice(x, x + 1)), np.array([draw["seed_x"]]), strata)
+        right = shuffled(take(load(b), slice(y, y + 1)), np.array([draw["seed_y"]]), strata)
+        return Pair.of(left, 0, right, 0, strata)
 
     for piece in pieces:
         identity = job.settings.seed, TAIL_SEEDS, piece.null_class, piece.first

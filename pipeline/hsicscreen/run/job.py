@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from hsicscreen.nulls.adjust import penalty
-from hsicscreen.nulls.tile import Testing
+from hsicscreen.nulls.tile import Scoring
 from hsicscreen.run.cluster import Workers
 from hsicscreen.run.layout import Layout, Tile, make_layout
 from hsicscreen.run.progress import Progress
@@ -68,8 +68,8 @@ class Job:
     def design(self) -> Design:
         return self.load("design")
 
-    def testing(self) -> Testing:
-        return Testing(self.design().bounds, self.settings.min_samples)
+    def scoring(self) -> Scoring:
+        return Scoring(self.design().strata, self.settings.min_samples)
 
     def blocks(self, tile: Tile) -> tuple[Block, Block]:
         """A tile's two blocks, which on the diagonal are one object."""

@@ -11,7 +11,7 @@ from hsicscreen.nulls.classes import ABSENT, UNTESTED
 from hsicscreen.nulls.pool import Counts
 from hsicscreen.nulls.pvalues import OwnTails, pooled_steps
 from hsicscreen.nulls.resampling import Resampling, resampled_pvalues
-from hsicscreen.nulls.tile import Scores, Testing, score_tile
+from hsicscreen.nulls.tile import Scores, Scoring, score_tile
 from hsicscreen.run.job import TILE_SEEDS, Job
 from hsicscreen.run.layout import Tile
 from hsicscreen.run.strongest import contenders
@@ -59,9 +59,9 @@ def screen_tile(
 def tile_rows(job: Job, left: Block, right: Block, tile: Tile, cut: int) -> tuple[Counts, Rows]:
     """The p-values of all pairs as counts, and the rows from step `cut` on."""
     design = job.design()
-    testing = Testing(design.bounds, job.settings.min_samples)
+    scoring = Scoring(design.strata, job.settings.min_samples)
     parts = parts_of(left, right, job.recipe, design)
-    steps, found = zip(*(_part_rows(job, part, testing, tile, cut) for part in parts), strict=True)
+    steps, found = zip(*(_part_rows(job, part, scoring, tile, cut) for part in parts), strict=True)
     if len(found) == 1:
         return Counts.of(steps[0]).from_key(0), found[0]
     rows = {name: np.concatenate([part[name] for part in found]) for name in found[0]}
@@ -71,13 +71,13 @@ def tile_rows(job: Job, left: Block, right: Block, tile: Tile, cut: int) -> tupl
 
 
 def _part_rows(
-    job: Job, part: Part, testing: Testing, tile: Tile, cut: int
+    job: Job, part: Part, scoring: Scoring, tile: Tile, cut: int
 ) -> tuple[np.ndarray, Rows]:
     """The steps of all of a part's pairs, and its rows."""
     left, right = part.left, part.right
-    scores = score_tile(left, right, testing)
+    scores = score_tile(left, right, scoring)
     scores.null_class[part.elsewhere] = ABSENT
-    steps, methods = _steps(job, left, right, scores, testing, tile)
+    steps, methods = _steps(job, left, right, scores, scoring, tile)
 
     chosen = steps >= cut
     everything = chosen.all()
@@ -104,7 +104,7 @@ def _part_rows(
 
 
 def _steps(
-    job: Job, left: Block, right: Block, scores: Scores, testing: Testing, tile: Tile
+    job: Job, left: Block, right: Block, scores: Scores, scoring: Scoring, tile: Tile
 ) -> tuple[np.ndarray, np.ndarray]:
     settings = job.settings
     identity = settings.seed, TILE_SEEDS, *tile
@@ -112,9 +112,9 @@ def _steps(
         pairs = job.layout.pairs_in(tile)
         checks = math.ceil(pairs * max(_CHECKS / job.layout.n_pairs, _CHECKS_PER_PAIR))
         own = OwnTails(job.depth, checks, identity)
-        return pooled_steps(left, right, scores, job.load("calibration"), testing, own)
+        return pooled_steps(left, right, scores, job.load("calibration"), scoring, own)
     resampling = Resampling(settings.resamples, settings.null == "bootstrap", settings.early_stop)
-    pvalues = resampled_pvalues(left, right, scores.null_class, testing, resampling, identity)
+    pvalues = resampled_pvalues(left, right, scores.null_class, scoring, resampling, identity)
     tested = scores.null_class >= 0
     methods = np.where(tested, Method[settings.null.upper()], Method.UNTESTED).astype(np.int8)
     return np.where(tested, step_of(np.log(pvalues)), scores.null_class), methods

@@ -1,9 +1,9 @@
 """What strata and covariates do to a screen: which samples are exchangeable, and what is removed.
 
-Features are centred within cells and shuffled within them. A cell is a stratum or, with
-covariates, a few neighbours inside one. Features are also projected off smooth functions of the
-covariates, which takes out what is left of their effect inside a cell. A sample with a wild
-covariate is set aside in a cell of its own, where centring leaves nothing of it.
+Features are centred within strata and shuffled within them. With covariates, the given strata are
+cut into fine ones of a few neighbours each. Features are also projected off smooth functions of the
+covariates, which takes out what is left of their effect inside a stratum. A sample with a wild
+covariate is set aside in a stratum of its own, where centring leaves nothing of it.
 """
 
 import math
@@ -15,14 +15,15 @@ import numpy as np
 from hsicscreen.errors import InputError
 from hsicscreen.statistic.covariates import tame
 from hsicscreen.statistic.kernels import ranks_of
+from hsicscreen.statistic.strata import Strata
 
-#: Neighbours to a cell. Fewer cost power, as each cell's mean is lost.
+#: Neighbours to a stratum. Fewer cost power, as each stratum's mean is lost.
 NEIGHBOURS = 10
 #: Curved terms may take this share of the samples' degrees of freedom, and this many in all.
 _CURVED_SHARE = 0.08
 _MOST_CURVED = 48
 _MOST_CURVED_EACH = 8
-#: Cells are split by categories first, then by shared mixes of covariates, then by single ones.
+#: Strata are split by categories first, then by shared mixes of covariates, then by single ones.
 _CATEGORY_WEIGHT, _MIX_WEIGHT = 100.0, 8.0
 #: Degrees of freedom that must remain for a test to mean anything.
 _LEAST_FREEDOM = 5
@@ -35,33 +36,32 @@ _LEAST_TO_CENTRE = 5
 
 @dataclass(frozen=True)
 class Design:
-    """Samples in the order that makes each cell contiguous."""
+    """Samples in the order that makes each stratum contiguous."""
 
     #: None keeps the input order.
     order: np.ndarray | None
-    #: Cell c holds the samples bounds[c] to bounds[c + 1].
-    bounds: np.ndarray
-    #: Orthonormal functions of the covariates, (functions, samples), centred within cells.
+    strata: Strata
+    #: Orthonormal functions of the covariates, (functions, samples), centred within strata.
     basis: np.ndarray | None = None
     #: The same centred only as values are, with `n_linear` linear terms first.
     regressors: np.ndarray | None = None
     n_linear: int = 0
-    #: Like `bounds`, for the strata that the cells lie in. Samples set aside come after the last.
-    strata: np.ndarray | None = None
+    #: The strata that were given, which the fine ones lie in. Samples set aside come after these.
+    given: Strata | None = None
     has_several_covariates: bool = False
 
     @property
     def n(self) -> int:
-        return int(self.bounds[-1])
+        return self.strata.n
 
     @property
     def adjusts(self) -> bool:
-        return len(self.bounds) > 2 or self.basis is not None
+        return len(self.strata) > 1 or self.basis is not None
 
     @property
     def freedom(self) -> int:
-        """Degrees of freedom within the cells."""
-        return self.n - len(self.bounds) + 1
+        """Degrees of freedom within the strata."""
+        return self.strata.freedom
 
     @property
     def is_exhausted(self) -> bool:
@@ -81,33 +81,32 @@ class Design:
         """The design of the samples where a variable is observed."""
         if observed.all():
             return self
-        before = np.concatenate([[0], observed.cumsum()])
-        strata = None if self.strata is None else np.unique(before[self.strata])
-        cells = replace(self, order=None, bounds=np.unique(before[self.bounds]), strata=strata)
+        samples = np.flatnonzero(observed)
+        given = None if self.given is None else self.given.among(samples)
+        own = replace(self, order=None, strata=self.strata.among(samples), given=given)
         if self.regressors is None:
-            return cells
-        most = self.n_linear + int(2 * _CURVED_SHARE * cells.freedom)
-        return _with_regressors(cells, self.regressors[:most, observed], self.n_linear)
+            return own
+        most = self.n_linear + int(2 * _CURVED_SHARE * own.freedom)
+        return _with_regressors(own, self.regressors[:most, observed], self.n_linear)
 
-    def value_groups(self) -> "Design":
-        """The groups that values are centred in: large strata, and each sample set aside."""
-        strata = self.bounds[[0, -1]] if self.strata is None else self.strata
-        if strata[-1] < _LEAST_TO_CENTRE * (len(strata) - 1):
-            strata = strata[[0, -1]]
-        return Design(None, np.append(strata, np.arange(strata[-1], self.n) + 1))
+    def coarse_strata(self) -> Strata:
+        """Those that values are centred in: the given ones if large, and each sample set aside."""
+        given = Strata.of_sizes([self.n]) if self.given is None else self.given
+        bounds = given.bounds[[0, -1]] if given.n < _LEAST_TO_CENTRE * len(given) else given.bounds
+        return Strata(np.append(bounds, np.arange(given.n, self.n) + 1))
 
     def residual_values(self, values: np.ndarray) -> np.ndarray:
         """A continuous variable less its strata's means and its regression, where that helps.
 
         The test is valid either way, but a bandwidth that spans the batches sees little in them.
         """
-        groups, centred = self.value_groups(), values - _median(values)
-        if self.strata is not None:
-            centred[self.strata[-1] :] = 0
-        residual = groups.remove(centred, self.regressors)
+        coarse, centred = self.coarse_strata(), values - _median(values)
+        if self.given is not None:
+            centred[self.given.n :] = 0
+        residual = _project_off(coarse.centred(centred), self.regressors)
         if np.abs(residual).max() < 1e-9 * np.abs(centred).max():  # Only rounding is left.
             return np.zeros_like(values)
-        useful = _USEFUL_NARROWING * math.sqrt(groups.freedom / self.n) * _median(np.abs(centred))
+        useful = _USEFUL_NARROWING * math.sqrt(coarse.freedom / self.n) * _median(np.abs(centred))
         return residual if _median(np.abs(residual - _median(residual))) < useful else values
 
     def own_basis(self, ranks: np.ndarray) -> np.ndarray | None:
@@ -124,22 +123,8 @@ class Design:
         return np.vstack([self.basis, _orthonormal(curves)])
 
     def remove(self, features: np.ndarray, basis: np.ndarray | None) -> np.ndarray:
-        """Features of (features, samples), centred within cells and projected off `basis`."""
-        centred = features - self.cell_means(features)
-        return centred if basis is None else _project_off(centred, basis)
-
-    def cell_means(self, features: np.ndarray) -> np.ndarray:
-        sizes = np.diff(self.bounds)
-        return np.repeat(np.add.reduceat(features, self.bounds[:-1], axis=-1) / sizes, sizes, -1)
-
-    def null_weights(self, diagonal: np.ndarray) -> np.ndarray:
-        """A vector whose product with another variable's is Σ tr A_c · tr B_c/(n_c - 1).
-
-        That sum over cells is the pair's exact mean under shuffles within cells.
-        """
-        sizes = np.diff(self.bounds)
-        inflation = np.sqrt(sizes / np.maximum(sizes - 1, 1))
-        return self.cell_means(diagonal) * np.repeat(inflation, sizes)
+        """Features of (features, samples), centred within strata and projected off `basis`."""
+        return _project_off(self.strata.centred(features), basis)
 
 
 def make_design(
@@ -152,14 +137,14 @@ def make_design(
     """The design of n samples, given each one's stratum and its row of covariates.
 
     `examples` are some of the variables, (variables, samples). Among many covariates no samples
-    are near in all, so cells follow the mixes of them that these variables share.
+    are near in all, so strata follow the mixes of them that these variables share.
     """
     if strata is None and covariates is None:
-        return Design(None, np.array([0, n]))
+        return Design(None, Strata.of_sizes([n]))
     strata = np.zeros(n, int) if strata is None else strata
     if covariates is None:
-        cells = _members(strata)
-        return Design(np.concatenate(cells), _bounds_of(cells), strata=_bounds_of(cells))
+        members = _members(strata)
+        return Design(np.concatenate(members), _strata_of(members), given=_strata_of(members))
 
     columns = list(zip(covariates.T, categorical, strict=True))
     aside, numeric = tame([c for c, kind in columns if not kind], n)
@@ -172,9 +157,9 @@ def make_design(
     places = [ranks_of(c) / n for c in even] + [_CATEGORY_WEIGHT * c for c in groups]
     places += [_MIX_WEIGHT * ranks_of(mix) / n for mix in mixes]
     members, size = _members(strata[kept]), max(NEIGHBOURS, math.isqrt(n) // 4)
-    cells = _split_cells(members, np.reshape(places, (-1, len(kept))), size)
-    cells = [*(kept[cell] for cell in cells), *np.argwhere(aside)]
-    order = np.concatenate(cells)
+    fine = _split(members, np.reshape(places, (-1, len(kept))), size)
+    fine = [*(kept[some] for some in fine), *np.argwhere(aside)]
+    order = np.concatenate(fine)
 
     indicators = [c == level for c in groups for level in np.unique(c)[1:]]
     budget = min(_MOST_CURVED, int(_CURVED_SHARE * n))
@@ -184,7 +169,9 @@ def make_design(
     regressors = np.zeros((len(terms), n))
     regressors[:, kept] = np.reshape(terms, (-1, len(kept)))
     several = len(even) + len(indicators) > 1
-    design = Design(order, _bounds_of(cells), None, None, 0, _bounds_of(members), several)
+    design = Design(
+        order, _strata_of(fine), given=_strata_of(members), has_several_covariates=several
+    )
     design = _with_regressors(design, regressors[:, order], len(terms) - len(curved))
     if design.is_exhausted:
         raise InputError(f"{n} samples are too few for these covariates. Use fewer covariates.")
@@ -202,12 +189,12 @@ def _members(strata: np.ndarray) -> list[np.ndarray]:
     return np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1])
 
 
-def _with_regressors(cells: Design, regressors: np.ndarray, n_linear: int) -> Design:
-    centred = cells.value_groups().remove(regressors, None)
+def _with_regressors(design: Design, regressors: np.ndarray, n_linear: int) -> Design:
+    centred = design.coarse_strata().centred(regressors)
     linear = _orthonormal(centred[:n_linear])
     regressors = np.vstack([linear, _orthonormal(_project_off(centred[n_linear:], linear))])
-    basis = _orthonormal(cells.remove(regressors, None))
-    return replace(cells, basis=basis, regressors=regressors, n_linear=len(linear))
+    basis = _orthonormal(design.strata.centred(regressors))
+    return replace(design, basis=basis, regressors=regressors, n_linear=len(linear))
 
 
 def _shared_mixes(covariates: list[np.ndarray], examples: np.ndarray) -> list[np.ndarray]:
@@ -238,31 +225,33 @@ def _curved_terms(covariates: list[np.ndarray], budget: int) -> list[np.ndarray]
     return [term / term.std() for term in terms if term.std() > 0]
 
 
-def _split_cells(cells: list[np.ndarray], places: np.ndarray, size: int) -> list[np.ndarray]:
-    """Halve cells along their widest covariate until about `size` samples are left in each."""
-    done, pending = [], cells[::-1]
+def _split(strata: list[np.ndarray], places: np.ndarray, size: int) -> list[np.ndarray]:
+    """Halve strata along their widest covariate until about `size` samples are left in each."""
+    done, pending = [], strata[::-1]
     while pending:
-        cell = pending.pop()
-        halves = _halve(cell, places[:, cell], size // 2) if len(cell) >= 1.5 * size else None
+        stratum = pending.pop()
+        halves = (
+            _halve(stratum, places[:, stratum], size // 2) if len(stratum) >= 1.5 * size else None
+        )
         if halves is None:
-            done.append(cell)
+            done.append(stratum)
         else:
             pending += halves[::-1]
     return done
 
 
-def _halve(cell: np.ndarray, places: np.ndarray, smallest: int) -> list[np.ndarray] | None:
+def _halve(stratum: np.ndarray, places: np.ndarray, smallest: int) -> list[np.ndarray] | None:
     for place in places[np.argsort(-places.var(axis=1), kind="stable")]:
         order = place.argsort(kind="stable")
         cuts = np.flatnonzero(np.diff(place[order])) + 1  # Equal values stay together.
-        cuts = cuts[(cuts >= smallest) & (cuts <= len(cell) - smallest)]
+        cuts = cuts[(cuts >= smallest) & (cuts <= len(stratum) - smallest)]
         if len(cuts):
-            return np.split(cell[order], [cuts[np.abs(cuts - len(cell) / 2).argmin()]])
+            return np.split(stratum[order], [cuts[np.abs(cuts - len(stratum) / 2).argmin()]])
     return None
 
 
-def _bounds_of(cells: list[np.ndarray]) -> np.ndarray:
-    return np.cumsum([0, *map(len, cells)])
+def _strata_of(members: list[np.ndarray]) -> Strata:
+    return Strata.of_sizes([len(some) for some in members])
 
 
 def _median(values: np.ndarray) -> float:
@@ -270,8 +259,8 @@ def _median(values: np.ndarray) -> float:
     return np.partition(values, len(values) // 2)[len(values) // 2]
 
 
-def _project_off(features: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    return features - (features @ basis.T) @ basis
+def _project_off(features: np.ndarray, basis: np.ndarray | None) -> np.ndarray:
+    return features if basis is None else features - (features @ basis.T) @ basis
 
 
 def _orthonormal(functions: np.ndarray) -> np.ndarray:

@@ -136,7 +136,9 @@ def _scale(
         null_weights: np.ndarray = np.empty((1, 0), dtype)
     else:
         own_points = np.empty((1, 0))
-        null_weights = _table(adjustment.design.null_weights(diagonals[1:, HEAD])[None], dtype)
+        null_weights = _table(
+            adjustment.design.strata.null_weights(diagonals[1:, HEAD])[None], dtype
+        )
     return {
         "rows": rows,
         "factor": table,
