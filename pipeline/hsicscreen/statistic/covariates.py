@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from hsicscreen.statistic.kernels import midranks
+from hsicscreen.statistic.kernels import ranks_of
 
 #: A value is wild beyond this many robust standard deviations from the median.
 _FENCE = 5.0
@@ -47,11 +47,6 @@ def tame(columns: list[np.ndarray], n: int) -> tuple[np.ndarray, list[Covariate]
         (column[~aside], scores[~aside]) for column, scores in zip(columns, scaled, strict=True)
     ]
     return aside, [_covariate(*pair) for pair in kept if pair[0].min() < pair[0].max()]
-
-
-def ranks_of(values: np.ndarray) -> np.ndarray:
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return midranks(counts)[inverse]
 
 
 def _wildest(distance: np.ndarray, room: int) -> np.ndarray:

@@ -10,6 +10,8 @@ GAUSSIAN, LAPLACE, LINEAR, POLYNOMIAL, DISTANCE, DELTA = range(6)
 POLYNOMIAL_DEGREE = 3
 #: The median rule looks at no more points of several columns than this: 8 million distances.
 _MEDIAN_POINTS = 4000
+#: The distance kernel's unit is free. Points this far apart can be squared in single precision.
+_FARTHEST = 1e8
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,11 @@ class Kernel:
     def family(self) -> Family:
         return FAMILIES[self.name]
 
+    @property
+    def resists_outliers(self) -> bool:
+        """Whether it is all one to the other samples how far away an outlier lies."""
+        return self.ranks or self.family.has_bandwidth or self.family.code == DELTA
+
     def points(self, levels: np.ndarray, counts: np.ndarray) -> Points:
         """Place sorted distinct values, which occur `counts` times each.
 
@@ -110,6 +117,8 @@ class Kernel:
             standard, deviation = standardise(levels, counts)
             return Points(family, standard, deviation * deviation if family.code == LINEAR else 1.0)
         unit = self.bandwidth or self.width * _median_distance(levels, counts) / math.sqrt(2)
+        if not family.has_bandwidth:
+            unit = max(unit, np.ptp(levels, axis=0).max() / _FARTHEST)
         cumulative = counts.cumsum()  # Centred first, so that an offset costs no digits.
         values = (levels - levels[cumulative.searchsorted(cumulative[-1] / 2)]) / unit
         if family.has_bandwidth:
