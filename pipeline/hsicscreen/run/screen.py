@@ -110,7 +110,7 @@ def _stages(runner: Runner, study: Study, design: Design, folder: Folder) -> Non
 
 
 def _manifest(tables: dict[str, Any], settings: Settings) -> Manifest:
-    libraries = ("numpy", "scipy", "numba", "pyarrow", "pandas", "distributed")
+    libraries = ("numpy", "scipy", "numba", "pyarrow", "pandas")
     return Manifest(
         format="hsicscreen",
         settings=settings.recorded(),

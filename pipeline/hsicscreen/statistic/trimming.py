@@ -24,7 +24,8 @@ _MARGIN, _BOUNDED_MARGIN = 3.0, 1e4
 
 def margin_for(kernels: Sequence[Kernel], adjusted: bool) -> float:
     """How many ranges of an overlap a value may lie beyond it, under these kernels."""
-    return _BOUNDED_MARGIN if all(k.is_bounded for k in kernels) and not adjusted else _MARGIN
+    resists = all(kernel.resists_outliers for kernel in kernels)
+    return _BOUNDED_MARGIN if resists and not adjusted else _MARGIN
 
 
 def trimmed_values(values: np.ndarray, shared: np.ndarray, margin: float) -> np.ndarray:
