@@ -7,7 +7,7 @@ import pytest
 
 import hsicscreen
 from hsicscreen import InputError, RunError
-from hsicscreen.store import scratch
+from hsicscreen.store.scratch import Scratch
 from hsicscreen.store.status import describe_status
 from interruptions import assert_same_results, kill_a_worker, running, write_table
 
@@ -68,21 +68,21 @@ def test_a_signal_stops_a_screen_resumably(table, unbroken, out, stop, request):
 
 
 def test_after_a_full_disk_only_unfinished_tasks_run_again(table, unbroken, out, monkeypatch):
-    save, saved = scratch.save, []
+    save, saved = Scratch.save, []
 
-    def save_until_full(path, *contents):
-        if is_full and path.name.startswith("rows") and any(n.startswith("rows") for n in saved):
+    def save_until_full(scratch, key, *contents):
+        if is_full and key.name.startswith("rows") and any(n.startswith("rows") for n in saved):
             raise OSError(errno.ENOSPC, "No space left on device")
-        save(path, *contents)
-        saved.append(path.name)
+        save(scratch, key, *contents)
+        saved.append(key.name)
 
-    monkeypatch.setattr(scratch, "save", save_until_full)
+    monkeypatch.setattr(Scratch, "save", save_until_full)
     is_full = True
     with pytest.raises(RunError, match="is full"):
         hsicscreen.screen(table, out, workers=1, progress=False)
     assert describe_status(out).startswith("failed")
     is_full = False
     blocks = len(hsicscreen.screen(table, out, progress=False).manifest.layout["block_edges"]) - 1
-    results = [name for name in saved if name.startswith(("factor-", "screen_tile-"))]
+    results = [name for name in saved if name.startswith(("factored-", "tested-"))]
     assert len(results) == len(set(results)) == blocks + blocks * (blocks + 1) // 2
     assert_same_results(out, unbroken)

@@ -15,7 +15,7 @@ import scenarios
 from building import awkward, rows, screened
 from hsicscreen.nulls.adjust import LAST_STEP
 from hsicscreen.nulls.calibration import Method
-from hsicscreen.run import layout, screen
+from hsicscreen.run import budget, factoring, tiling
 from hsicscreen.store.schema import METHODS
 
 
@@ -26,7 +26,7 @@ def table():
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(layout, "_MOST_VARIABLES", 20)
+    monkeypatch.setattr(budget, "_MOST_VARIABLES", 20)
 
 
 def test_the_folder_holds_every_pair_once_in_plain_parquet(table, tmp_path, small_blocks):
@@ -61,7 +61,7 @@ def test_max_q_changes_no_row_that_it_keeps(table, adjust, small_blocks):
 
 def test_rows_lost_to_a_poor_first_cut_are_recovered(table, monkeypatch, small_blocks):
     expected = rows(table, max_q=0.05)
-    monkeypatch.setattr(screen, "first_cut", lambda *_: LAST_STEP)
+    monkeypatch.setattr(tiling, "first_cut", lambda *_: (LAST_STEP, 0))
     pd.testing.assert_frame_equal(rows(table, max_q=0.05), expected, atol=1e-6)
 
 
@@ -211,7 +211,7 @@ def test_pearson_keeps_its_digits_on_a_distant_subgroup():
 
 def test_a_stopped_screen_resumes_after_its_folder_has_moved(table, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(screen, "factor_all", lambda *_: 1 / 0)
+        patch.setattr(factoring, "factor_blocks", lambda *_: 1 / 0)
         screened(table, out=tmp_path / "old")
     assert len(rows(table, out=(tmp_path / "old").rename(tmp_path / "new"))) == 4005
 

@@ -1,1 +1,1 @@
-"""The Dask graph of a screen: the only code that knows Dask."""
+"""The stages of a screen, and the tasks that they are cut into."""

@@ -1,60 +1,116 @@
-"""The first stage: read the tables, and work out the design."""
+"""From tables to a job."""
 
 import math
-import uuid
+import os
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hsicscreen.nulls.adjust import penalty
-from hsicscreen.run.job import Job, kept
+from hsicscreen.run.budget import cut_into_blocks
+from hsicscreen.run.job import Job
 from hsicscreen.settings import Settings
 from hsicscreen.statistic.design import Design, make_design
-from hsicscreen.tables import ingest
+from hsicscreen.statistic.footprint import Footprint, footprint
+from hsicscreen.statistic.kernels import kernels_for
+from hsicscreen.statistic.recipe import Recipe
+from hsicscreen.store.scratch import Scratch
+from hsicscreen.tables import Study, ingest
 from hsicscreen.tables.formats import files_of, resolve_path
-from hsicscreen.tables.study import Study
 from hsicscreen.tables.table import unreadable
 
 #: Variables, and values in all, from which the design learns what the covariates do.
 _EXAMPLES, _EXAMPLE_VALUES = 200, 10**7
+#: Memory is foreseen from this many variables, or from all if they are this long: one long
+#: variable can fill it alone.
+_SURVEYED, _LONG = 32, 10_000
 
 
-def read_study(table: Any, settings: Settings, directory: Path) -> tuple[Study, Design]:
-    """Ingest into a new folder under `directory`."""
-    values = directory / f"values-{uuid.uuid4().hex}"  # A task that is run again starts afresh.
-    values.mkdir()
-    study = ingest(table, settings, values)
-    covariates = study.covariates, study.covariate_is_categorical
-    examples = None if study.covariates is None else _examples(study)
-    return study, make_design(study.n_samples, study.strata, *covariates, examples)
+@dataclass(frozen=True)
+class Ingested:
+    """The tables, once they are read."""
+
+    study: Study
+    design: Design
+    recipe: Recipe
+    footprint: Footprint
+
+    def start(self, settings: Settings, scratch: Scratch) -> Job:
+        study, kept = self.study, _kept(self.study)
+        sides = [study.n_left, len(kept) - study.n_left] if study.n_left else [len(kept)]
+        pairs = cut_into_blocks(study.n_samples, sides, self.recipe, settings)
+        job = Job(
+            scratch=scratch,
+            settings=settings,
+            pairs=pairs,
+            recipe=self.recipe,
+            values=study.values.moved(scratch.root),
+            categorical=np.array(kept["kind"] == "categorical"),
+            n_samples=study.n_samples,
+            footprint=self.footprint,
+            n_tests=pairs.n_pairs,
+        )
+        job.prepare(self.design, kept["name"].tolist())
+        return job
 
 
-def file_stamps(table: Any) -> list[tuple[int, ...]]:
-    """What the system knows of a table's files, which changes if they do."""
-    if not isinstance(table, Path):
-        return []
-    with unreadable(str(table)):
-        stats = [file.stat() for file in files_of(resolve_path(table))]
-    return [(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
-
-
-def _examples(study: Study) -> np.ndarray:
-    count = len(kept(study))
-    most = max(1, min(count, _EXAMPLES, _EXAMPLE_VALUES // study.n_samples))
-    return np.vstack(
-        [study.values.read(k * count // most, k * count // most + 1) for k in range(most)]
+def read_tables(table: Any, settings: Settings, scratch: Scratch) -> Ingested:
+    study = ingest(table, settings, scratch.new_values_folder())
+    n, kept = study.n_samples, _kept(study)
+    examples = None
+    if study.covariates is not None:
+        chosen = _spaced(len(kept), min(_EXAMPLES, max(1, _EXAMPLE_VALUES // n)))
+        examples = np.vstack([study.values.read(k, k + 1) for k in chosen])
+    design = make_design(
+        n, study.strata, study.covariates, study.covariate_is_categorical, examples
     )
+    recipe = Recipe(
+        kernels_for(settings.kernel, settings.bandwidth, settings.ranks),
+        exact=settings.exact,
+        exact_test=settings.exact and settings.null != "pooled",
+        least_observed=float(kept["n"].min() / n),
+    )
+    categorical = np.array(kept["kind"] == "categorical")
+    surveyed = _spaced(len(kept), len(kept) if n >= _LONG else _SURVEYED)
+    variables = ((study.values.read(k, k + 1)[0], categorical[k]) for k in surveyed)
+    return Ingested(study, design, recipe, footprint(variables, recipe, design.adjusts))
 
 
-def resamples_warning(job: Job) -> str | None:
-    settings, tests = job.settings, job.layout.n_pairs
+class Stamp(NamedTuple):
+    """What the system changes if a file changes."""
+
+    size: int
+    inode: int
+    times: tuple[int, int]
+
+
+def input_files(tables: dict[str, Any]) -> dict[Path, Stamp]:
+    stats: dict[Path, os.stat_result] = {}
+    for path in (table for table in tables.values() if isinstance(table, Path)):
+        with unreadable(str(path)):
+            stats |= {file: file.stat() for file in files_of(resolve_path(path))}
+    return {f: Stamp(s.st_size, s.st_ino, (s.st_mtime_ns, s.st_ctime_ns)) for f, s in stats.items()}
+
+
+def resamples_warnings(job: Job) -> list[str]:
+    settings, tests = job.settings, job.n_tests
     needed = math.ceil(tests * penalty(tests, settings.adjust) / settings.alpha) - 1
-    if settings.null == "pooled" or settings.resamples >= needed:
-        return None
-    return (
+    if job.is_pooled or settings.resamples >= needed:
+        return []
+    return [
         f"With {settings.resamples:,} resamples no p-value is below 1/{settings.resamples + 1:,},"
         f" so among {tests:,} tests a lone dependent pair cannot be found: at least"
         f" {math.ceil((needed + 1) / (settings.resamples + 1)):,} must reach that together."
         f" Use --resamples {needed}, or --null pooled."
-    )
+    ]
+
+
+def _kept(study: Study) -> Any:
+    """The rows of `study.variables` that are screened."""
+    return study.variables[study.variables["left_out"].isna()]
+
+
+def _spaced(count: int, most: int) -> list[int]:
+    return [k * count // min(count, most) for k in range(min(count, most))]

@@ -7,106 +7,103 @@ from typing import TYPE_CHECKING, Any
 
 import hsicscreen
 from hsicscreen.errors import InputError
-from hsicscreen.nulls.pool import Counts
-from hsicscreen.run.calibrating import calibrate
+from hsicscreen.run import disk, memory
 from hsicscreen.run.cluster import Workers, connect
-from hsicscreen.run.factoring import factor_all
-from hsicscreen.run.job import Job, Runner, is_categorical
+from hsicscreen.run.job import Job
 from hsicscreen.run.progress import Progress
-from hsicscreen.run.publishing import publish
-from hsicscreen.run.reading import file_stamps, read_study, resamples_warning
-from hsicscreen.run.sizes import (
-    factor_task_bytes,
-    least_rows,
-    refuse_too_little_disk,
-    tile_task_bytes,
-)
-from hsicscreen.run.tiling import first_cut, kept_share, screen_tiles
+from hsicscreen.run.publishing import N_ROWS, write_summaries
+from hsicscreen.run.reading import Ingested, input_files, read_tables, resamples_warnings
+from hsicscreen.run.stages import kept_share, stages_of, task_bytes
+from hsicscreen.run.tasks import ResumingRunner
+from hsicscreen.run.tiling import OUTCOME
 from hsicscreen.settings import Settings
-from hsicscreen.statistic.design import Design
-from hsicscreen.store import scratch
-from hsicscreen.store.atomic import discard
-from hsicscreen.store.folder import Folder, claim
+from hsicscreen.store.folder import claim
 from hsicscreen.store.manifest import Input, Manifest
+from hsicscreen.store.scratch import Key, Scratch
 from hsicscreen.tables import fingerprint
-from hsicscreen.tables.study import Study
 
 if TYPE_CHECKING:
     from distributed import Client
+
+_INGESTED = Key[Ingested]("ingested")
 
 
 def run_screen(
     tables: dict[str, Any], settings: Settings, directory: Path, client: "Client | None"
 ) -> None:
     """Screen `tables`, which are named by role, into `directory`, or finish doing so."""
-    stamps = {role: file_stamps(table) for role, table in tables.items()}
+    files = input_files(tables)  # Before the fingerprints, which must be of what is then read.
     with claim(directory, _manifest(tables, settings), overwrite=settings.overwrite) as folder:
         if folder.is_complete:
             return
+        scratch = Scratch(folder.scratch)
         with (
             Progress(folder, settings.progress) as progress,
-            connect(settings, folder.scratch, client, progress.say) as workers,
+            connect(settings, scratch.root, client, progress.say) as workers,
         ):
             with progress.stage("Reading", 1):
-                if damaged := scratch.remove_damaged(folder.scratch):
+                if damaged := scratch.remove_damaged():
                     progress.say(f"Damaged scratch files, whose work is done again: {damaged}")
-                study, design = _study(tables, stamps, settings, folder, workers)
-            job = Job.of(study, settings, folder.scratch)
-            for message in (*study.warnings, *filter(None, [resamples_warning(job)])):
+                if not scratch.has(_INGESTED):
+                    _read(tables, files, settings, scratch, workers)
+            ingested = scratch.load(_INGESTED)
+            job = ingested.start(settings, scratch)
+            for message in (*ingested.study.warnings, *resamples_warnings(job)):
                 progress.say(message)
-            _stages(Runner(job, workers, progress), study, design, folder)
+            _record_job(folder.manifest, job, ingested)
+            _refuse_what_cannot_fit(job, workers)
+            folder.begin()
+            _run_stages(job, workers, progress)
+            write_summaries(scratch, ingested.study.variables)
+            _record_outcome(folder.manifest, job)
         folder.publish()
 
 
-def _study(
-    tables: dict[str, Any],
-    stamps: dict[str, Any],
-    settings: Settings,
-    folder: Folder,
-    workers: Workers,
-) -> tuple[Study, Design]:
-    path = folder.scratch / f"study{scratch.SUFFIX}"
-    if path.exists():
-        return scratch.load(path)
-    for abandoned in folder.scratch.glob("values-*"):
-        discard(abandoned)
-    arguments = tables["table"], settings, folder.scratch
+def _read(
+    tables: dict[str, Any], files: dict, settings: Settings, scratch: Scratch, workers: Workers
+) -> None:
+    task_bytes(workers.capacity, "Reading", memory.reading(sum(s.size for s in files.values())), {})
     if all(isinstance(table, Path) for table in tables.values()):
-        read = workers.call(read_study, *arguments)
+        ingested = workers.call(read_tables, tables["table"], settings, scratch)
     else:  # A table in memory is here already.
-        read = read_study(*arguments)
-    for role, table in tables.items():
-        if file_stamps(table) != stamps[role]:
-            raise InputError(f"{table} changed while it was read. Run again once it is written.")
-    values = folder.scratch.glob("values-*/**/*")
-    scratch.save(path, read, filter(Path.is_file, values))
-    return read
+        ingested = read_tables(tables["table"], settings, scratch)
+    if changed := input_files(tables).items() ^ files.items():
+        raise InputError(
+            f"{min(changed)[0]} changed while it was read. Run again once it is written."
+        )
+    scratch.save(_INGESTED, ingested, scratch.values_files())
 
 
-def _stages(runner: Runner, study: Study, design: Design, folder: Folder) -> None:
-    job, manifest = runner.job, folder.manifest
-    manifest.n_samples, manifest.n_variables = study.n_samples, job.layout.edges[-1]
-    manifest.n_left, manifest.n_pairs = study.n_left, job.layout.n_pairs
+def _refuse_what_cannot_fit(job: Job, workers: Workers) -> None:
+    needs = {stage.title: stage.memory(job, kept_share(job, unknown=1)) for stage in stages_of(job)}
+    dearest = max(needs, key=lambda title: sum(needs[title].values()))
+    task_bytes(workers.capacity, dearest, needs[dearest], memory.driver(job))
+    disk.refuse_too_little(job, kept_share(job, unknown=0))
+
+
+def _run_stages(job: Job, workers: Workers, progress: Progress) -> None:
+    for stage in stages_of(job):
+        terms = stage.memory(job, kept_share(job, unknown=1))
+        peak = task_bytes(workers.capacity, stage.title, terms, memory.driver(job))
+        stage.run(job, ResumingRunner(job.scratch, workers, progress, stage.title, peak))
+        disk.refuse_too_little(job, kept_share(job, unknown=0))
+
+
+def _record_job(manifest: Manifest, job: Job, ingested: Ingested) -> None:
+    study, design = ingested.study, ingested.design
+    manifest.n_samples, manifest.n_variables = study.n_samples, job.pairs.n_variables
+    manifest.n_left, manifest.n_pairs = study.n_left, job.pairs.n_pairs
     manifest.notes, manifest.read_as = list(study.notes), list(study.read_as)
     manifest.covariates = list(study.covariate_names)
+    manifest.layout = {"block_edges": job.pairs.edges}
     if design.adjusts:
         manifest.freedom = round(design.freedom * (1 - design.projected_share))
-    manifest.layout = {"block_edges": job.layout.edges}
-    refuse_too_little_disk(job, least_rows(job))
-    runner.workers.capacity.tasks_at_once(factor_task_bytes(job))
-    folder.begin()
-    job.save(design, "design")
 
-    factored = factor_all(runner, is_categorical(study))
-    pilot = calibrate(runner, factored) if job.settings.null == "pooled" else Counts.sum([])
-    cut = first_cut(job, pilot)
-    share = kept_share(pilot, cut)
-    if job.settings.top_k is None:
-        refuse_too_little_disk(job, share * job.layout.n_pairs)
-    outcome = screen_tiles(runner, cut, tile_task_bytes(job, factored.block_bytes, share))
-    manifest.n_tests = int(outcome.adjusted.counts.sum())
-    manifest.n_discoveries = outcome.adjusted.discoveries(job.settings.alpha)
-    manifest.n_rows = publish(runner, study, factored, outcome, folder.staged)
+
+def _record_outcome(manifest: Manifest, job: Job) -> None:
+    adjusted = job.scratch.load(OUTCOME).adjusted
+    manifest.n_tests, manifest.n_rows = int(adjusted.counts.sum()), job.scratch.load(N_ROWS)
+    manifest.n_discoveries = adjusted.discoveries(job.settings.alpha)
 
 
 def _manifest(tables: dict[str, Any], settings: Settings) -> Manifest:

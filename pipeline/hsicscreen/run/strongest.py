@@ -21,9 +21,10 @@ class Strongest:
         ends = variables[order].searchsorted(touched, side="right")
         self._keys[touched] = keys[order[ends[:, None] - np.arange(k, 0, -1)]]
 
-    def bars(self, variables: range) -> np.ndarray:
-        """What a pair must reach to be among these variables' best, as far as is known."""
-        return self._keys[variables.start : variables.stop, 0].copy()
+    @property
+    def bars(self) -> np.ndarray:
+        """What a pair must reach to be among each variable's best. This view rises with `add`."""
+        return self._keys[:, 0]
 
     def partners(self, variables: range) -> np.ndarray:
         """The best partners of all these variables, with repeats."""

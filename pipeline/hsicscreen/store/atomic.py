@@ -18,13 +18,9 @@ _staging: ContextVar[Path | None] = ContextVar("staging", default=None)
 
 
 @contextmanager
-def atomic(path: Path, staging: Path | None = None) -> Iterator[Path]:
-    """Yield a temporary path, and move what was written there to `path`.
-
-    The temporary file lies in `staging` if given, which must be on the same file system. Inside
-    `writing_through`, it lies in that block's directory instead.
-    """
-    temporary = temporary_path(_staging.get() or staging or path.parent, path.name)
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, and move what was written there to `path`."""
+    temporary = temporary_path(_staging.get() or path.parent, path.name)
     try:
         yield temporary
         temporary.replace(path)

@@ -15,7 +15,7 @@ from hsicscreen.store.atomic import TEMPORARY_GLOB, discard, is_disk_full, sweep
 from hsicscreen.store.lock import LOCK_GLOB, locked
 from hsicscreen.store.manifest import FORMAT_VERSION, INCOMING, MANIFEST, Manifest
 
-SCRATCH = ".hsicscreen.scratch"
+SCRATCH, STAGED = ".hsicscreen.scratch", "staged"
 LOG = "hsicscreen.log"
 PAIRS = "pairs"
 
@@ -32,7 +32,7 @@ class Folder:
         self.path = path
         self.manifest = manifest
         self.scratch = path / SCRATCH / manifest.id
-        self.staged = self.scratch / "staged"
+        self.staged = self.scratch / STAGED
         #: Where the manifest and the log lie: in the folder itself, or in scratch.
         self.home = home or self.scratch
         #: A screen that ends before it is begun leaves no trace.

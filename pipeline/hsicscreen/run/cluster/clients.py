@@ -14,7 +14,7 @@ from hsicscreen.errors import InputError, RunError
 from hsicscreen.run.cluster.allotment import Capacity, allotted_memory, local_capacity
 from hsicscreen.run.cluster.batch import Jobs
 from hsicscreen.run.cluster.private import private_client
-from hsicscreen.run.cluster.tasks import Lease, Task
+from hsicscreen.run.cluster.tasks import Lease, PickledTask
 from hsicscreen.run.cluster.workers import SCHEDULER_LOST, SURVEY_SECONDS, Workers
 from hsicscreen.settings import Settings
 from hsicscreen.store.status import format_duration
@@ -56,7 +56,7 @@ def dask_workers(
     capacity: Capacity
     next_survey = 0.0
 
-    def submit(task: Task) -> Future[bytes]:
+    def submit(task: PickledTask) -> Future[bytes]:
         return executor.submit(task, key=f"{task.name}-{uuid.uuid4().hex}")
 
     def survey() -> Capacity:

@@ -44,7 +44,7 @@ class Lease:
 
 
 @dataclass(frozen=True)
-class Task:
+class PickledTask:
     """A call, pickled so that it shares nothing with the driver, and Dask does not search it."""
 
     name: str

@@ -11,7 +11,7 @@ import cloudpickle
 
 from hsicscreen.errors import InputError, RunError
 from hsicscreen.run.cluster.allotment import Capacity
-from hsicscreen.run.cluster.tasks import Lease, Task
+from hsicscreen.run.cluster.tasks import Lease, PickledTask
 from hsicscreen.store.atomic import is_disk_full
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ SCHEDULER_LOST = "The scheduler is gone, or it cancelled the tasks. Run the same
 class Workers:
     """Runs functions. A kind of cluster is a way to submit a task, and to survey the capacity."""
 
-    submit: Callable[[Task], Future[bytes]]
+    submit: Callable[[PickledTask], Future[bytes]]
     survey: Callable[[], Capacity]
     lease: Lease
 
@@ -59,7 +59,9 @@ class Workers:
                 window = at_once if at_once < capacity.offered else _TASKS_PER_THREAD * at_once
                 for arguments in islice(remaining, max(window - len(pending), 0)):
                     call = cloudpickle.dumps((function, arguments))
-                    pending[self.submit(Task(name, call, self.lease, per_worker))] = arguments
+                    pending[self.submit(PickledTask(name, call, self.lease, per_worker))] = (
+                        arguments
+                    )
                 if not pending:
                     return
                 for future in wait(pending, SURVEY_SECONDS, FIRST_COMPLETED).done:

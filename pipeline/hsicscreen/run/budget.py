@@ -1,0 +1,240 @@
+"""All that decides a screen's p-values: its blocks, draws, tails and seeds.
+
+Sizes are counted in *effort*, a fixed tariff whose unit is near a second of one core. The tariff
+and every constant here are statistical policy: a change to one changes rows, so none follows the
+speed of the code or of a machine. What only schedules work is in `tasks.py`.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hsicscreen.nulls.adjust import penalty
+from hsicscreen.nulls.calibration import splice
+from hsicscreen.nulls.classes import shows_nothing
+from hsicscreen.nulls.pool import TOP_DRAWS, Counts, Pool
+from hsicscreen.nulls.pvalues import OwnTails
+from hsicscreen.nulls.resampling import expected_draws
+from hsicscreen.nulls.scores import N_BINS
+from hsicscreen.nulls.splitting import Reach, tail_seconds
+from hsicscreen.run.pairset import PairSet, Tile
+from hsicscreen.settings import Settings
+from hsicscreen.statistic.recipe import Recipe
+
+#: The first number of every seed after the run's own, so that no two stages share one.
+_SHARD_SEEDS, _TAIL_SEEDS, _TILE_SEEDS, _ORDER_SEEDS = range(4)
+
+#: The tariff: a multiply-add, scoring a pair, and factoring a value.
+_MULTIPLY_ADD, _SCORE, _VALUE = 2.2e-11, 4e-8, 5e-7
+#: Products of the test's ranks for smooth variables.
+_TYPICAL_PRODUCTS, _MULTISCALE_PRODUCTS = 36, 160
+
+#: Seeds hang on the blocks. These cap a tile's effort, and a block's variables and values.
+_TILE_EFFORT = 1.5
+_MOST_VARIABLES, _MOST_VARIABLES_COSTLY = 1536, 1024
+_MOST_VALUES, _MOST_VALUES_COSTLY = 2**23, 2**22
+_EFFICIENT_SIDE, _TALL_ALLOWANCE = 16, 4
+#: Forming Gram matrices pays only against at least this many partners.
+_LEAST_GRAM_VARIABLES = 128
+#: A job of this much effort is cut into at least this many blocks, so that cores share it.
+_WORTH_SHARING, _LEAST_BLOCKS = 0.2, 4
+
+#: The pool has two draws for each pair up to this size, and then one for every 50 pairs.
+_AMPLE_DRAWS, _PAIRS_PER_DRAW = 4_000_000, 50
+#: Past this effort, it has one for every 4 pairs instead of two for each.
+_AMPLE_EFFORT, _PAIRS_PER_DEAR_DRAW = 0.5, 4
+#: Small jobs get what this effort buys, within these bounds.
+_SMALL_POOL_EFFORT, _LEAST_DRAWS, _MOST_SMALL_DRAWS = 0.04, 8_000, 400_000
+#: Caps on the variables and the values of a shard's side.
+_MOST_SIDE, _MOST_SIDE_VALUES = 512, 2**23
+#: The pilot scores every pair if there are this few or it takes this little. Else it samples.
+_WHOLE_PILOT_PAIRS, _WHOLE_PILOT_EFFORT = 100_000, 1.0
+_PILOT_PAIRS, _PAIRS_PER_PILOT_PAIR = 1_000_000, 500
+#: The pilot's scores may differ from the final ones by this many bins, through rounding.
+_PILOT_MARGIN = 2
+
+#: A class's tail is the mean over this many pairs: more where this share of the job pays for them.
+_LEAST_TAIL_PAIRS, _MOST_TAIL_PAIRS, _TAIL_SHARE = 16, 96, 0.06
+#: Pairs share a seed in pieces of up to this many, and this effort.
+_PIECE_PAIRS, _PIECE_EFFORT = 8, 1.0
+#: A tail goes on past the depth that BH needs, down to this p-value, while it is this cheap.
+_WISHED_DEPTH, _SPARE_EFFORT = 1e-9, 0.003
+#: Lumpy pairs that a screen checks against their own permutations: this many, or this share.
+_CHECKS, _CHECKS_PER_PAIR = 2000, 1e-5
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A sample of a tile's variables, with repeats if it needs more than the blocks hold."""
+
+    seed: int
+    tile: Tile
+    repeat: int
+    shape: tuple[int, int]
+
+    @property
+    def identity(self) -> tuple[int, ...]:
+        return self.seed, _SHARD_SEEDS, *self.tile, self.repeat
+
+    def places(self, side: int, size: int) -> np.ndarray:
+        """Its variables among those of one of its blocks.
+
+        The shards of a block's tiles take successive runs of one random order, so every
+        variable, however unusual, is in the pool.
+        """
+        block, other, count = self.tile[side], self.tile[1 - side], self.shape[side]
+        order = np.random.default_rng([self.seed, _ORDER_SEEDS, block]).permutation(size)
+        turn = other + self.repeat + side * (block == other)
+        return order[(turn * count + np.arange(count)) % size]
+
+
+@dataclass(frozen=True)
+class TailPiece:
+    """Some of the pairs whose tails one class averages."""
+
+    null_class: int
+    draws: np.ndarray
+    identity: tuple[int, ...]
+    reach: Reach
+    effort: float
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What a screen spends on its null."""
+
+    settings: Settings
+    n_samples: int
+    n_pairs: int
+    #: The features that the test uses, as (scales, variables).
+    test_ranks: np.ndarray
+
+    @cached_property
+    def pair_effort(self) -> float:
+        return _pair_effort(self.n_samples, float((self.test_ranks.mean(axis=1) ** 2).sum()))
+
+    @cached_property
+    def depth(self) -> float:
+        """The smallest p-value that is measured: a tenth of what a lone discovery needs."""
+        settings = self.settings
+        return 0.1 * settings.alpha / self.n_pairs / penalty(self.n_pairs, settings.adjust)
+
+    @property
+    def draws(self) -> int:
+        pairs, effort = self.n_pairs, self.pair_effort
+        small = np.clip(_SMALL_POOL_EFFORT / effort, _LEAST_DRAWS, _MOST_SMALL_DRAWS)
+        ample = np.clip(_AMPLE_EFFORT / effort, pairs / _PAIRS_PER_DEAR_DRAW, 2 * pairs)
+        return int(max(small, min(ample, _AMPLE_DRAWS), pairs / _PAIRS_PER_DRAW))
+
+    @property
+    def pilot_pairs(self) -> int:
+        """Real pairs that are scored ahead, to see how deep the tails and the kept rows go."""
+        pairs = self.n_pairs
+        if pairs <= _WHOLE_PILOT_PAIRS or pairs * self.pair_effort <= _WHOLE_PILOT_EFFORT:
+            return pairs
+        if self.settings.max_q is None or self.settings.top_k is not None:
+            return 0
+        return min(max(_PILOT_PAIRS, pairs // _PAIRS_PER_PILOT_PAIR), pairs // 4)
+
+    def pool_shards(self, pairs: PairSet) -> Iterator[Shard]:
+        """Every tile gives draws in proportion to its pairs."""
+        partners = [len(side) for side in reversed(pairs.sides)]
+        all_draws, all_pairs = self.draws, pairs.n_pairs
+        for tile in pairs.tiles():
+            sizes = [len(pairs.span(block)) for block in tile]
+            draws = all_draws * (pairs.pairs_in(tile) / all_pairs)
+            if tile[0] == tile[1]:  # A variable against its own copy is no draw.
+                draws *= sizes[0] / (sizes[0] - 1)
+            repeats = math.ceil(draws / widest_shard(self.n_samples) ** 2)
+            covering = [math.ceil(s / (p * repeats)) for s, p in zip(sizes, partners, strict=True)]
+            height = max(covering[0], math.ceil(math.sqrt(draws / repeats)))
+            width = max(covering[1], math.ceil(draws / repeats / height))
+            yield from (Shard(self.settings.seed, tile, k, (height, width)) for k in range(repeats))
+
+    def pilot_shards(self, pairs: PairSet) -> Iterator[Shard]:
+        part = math.sqrt(min(1, self.pilot_pairs / pairs.n_pairs))
+        for tile in pairs.tiles() if part else ():
+            height, width = (math.ceil(len(pairs.span(block)) * part) for block in tile)
+            yield Shard(self.settings.seed, tile, 0, (height, width))
+
+    def tail_pieces(self, pool: Pool, pilot: Counts) -> Iterator[TailPiece]:
+        allowance = _TAIL_SHARE * self.n_pairs * self.pair_effort
+        for null_class, last_bin in self._last_bins(pool, pilot).items():
+            start, pvalue, draws = splice(pool, null_class)
+            depth = min(self.depth / pvalue, 0.1)
+            ranks = self.test_ranks[:, np.concatenate([draws["x"], draws["y"]])].mean(axis=1)
+            effort = tail_seconds(self.n_samples, ranks, depth)
+            share = pool.exceedances(null_class)[0] / pool.draws.total
+            count = int(np.clip(allowance * share / effort, _LEAST_TAIL_PAIRS, _MOST_TAIL_PAIRS))
+            reach = Reach(start, depth, last_bin, _WISHED_DEPTH / pvalue, _SPARE_EFFORT)
+            draws, size = (
+                np.resize(draws, count),
+                int(np.clip(_PIECE_EFFORT / effort, 1, _PIECE_PAIRS)),
+            )
+            for first in range(0, count, size):
+                some, identity = (
+                    draws[first : first + size],
+                    (self.settings.seed, _TAIL_SEEDS, null_class, first),
+                )
+                yield TailPiece(null_class, some, identity, reach, len(some) * effort)
+
+    def own_tails(self, tile: Tile, tile_pairs: int) -> OwnTails:
+        checks = math.ceil(tile_pairs * max(_CHECKS / self.n_pairs, _CHECKS_PER_PAIR))
+        return OwnTails(self.depth, checks, (self.settings.seed, _TILE_SEEDS, *tile))
+
+    def _last_bins(self, pool: Pool, pilot: Counts) -> dict[int, int]:
+        """The classes that need a tail. Where the pilot saw every pair, only as far as any does."""
+        classes = pool.classes[~shows_nothing(pool.classes)].tolist()
+        if self.pilot_pairs < self.n_pairs:
+            return dict.fromkeys(classes, N_BINS - 1)
+        highest = dict(zip(*np.divmod(pilot.keys, N_BINS), strict=True))
+        return {
+            null_class: min(int(highest[null_class]) + _PILOT_MARGIN, N_BINS - 1)
+            for null_class in classes
+            if null_class in highest
+            and pool.exceedances(null_class)[highest[null_class]] < TOP_DRAWS // 2
+        }
+
+
+def cut_into_blocks(n: int, sides: list[int], recipe: Recipe, settings: Settings) -> PairSet:
+    """The pairs of n samples, given the variables on the one side or on each of two."""
+    multiscale = len(recipe.kernels) > 1
+    effort = _pair_effort(n, _MULTISCALE_PRODUCTS if multiscale else _TYPICAL_PRODUCTS)
+    if settings.null != "pooled":
+        effort *= expected_draws(settings.resamples, settings.early_stop)
+    has_gaps = recipe.least_observed < 1
+    costly = multiscale or has_gaps or recipe.exact or settings.strata or settings.covariates
+    size = min(
+        math.sqrt(_TILE_EFFORT / effort),
+        _MOST_VARIABLES_COSTLY if costly else _MOST_VARIABLES,
+        _most_variables(n, _MOST_VALUES_COSTLY if costly else _MOST_VALUES),
+    )
+    if recipe.exact or recipe.kernels[0].family.is_rough:
+        size = min(
+            size, max(math.sqrt(_TILE_EFFORT / _pair_effort(n, n / 8)), _LEAST_GRAM_VARIABLES)
+        )
+    if sum(sides) * (sum(sides) / 2 * effort + n * _VALUE) > _WORTH_SHARING:
+        size = min(size, math.ceil(sum(sides) / _LEAST_BLOCKS))
+
+    edges, left_blocks = [0], None
+    for variables in sides:
+        first, left_blocks = edges[-1], len(edges) - 1 or None
+        count = math.ceil(variables / max(int(size), 1))
+        edges += [first + variables * k // count for k in range(1, count + 1)]
+    return PairSet(tuple(edges), left_blocks)
+
+
+def widest_shard(n: int) -> int:
+    return max(1, int(min(_MOST_SIDE, _most_variables(n, _MOST_SIDE_VALUES))))
+
+
+def _pair_effort(n: int, products: float) -> float:
+    return n * products * _MULTIPLY_ADD + _SCORE
+
+
+def _most_variables(n: int, values: int) -> float:
+    """How many variables make up these values. Tall tables get more, or products would be thin."""
+    return max(values / n, min(_EFFICIENT_SIDE, _TALL_ALLOWANCE * values / n))

@@ -1,0 +1,102 @@
+"""The bytes that one task of each stage takes at its peak, term by term.
+
+The bytes for each value, pair and row were measured. Mapped blocks count, as in a batch queue.
+"""
+
+import math
+
+from hsicscreen.run.budget import widest_shard
+from hsicscreen.run.factoring import VALUES_READ
+from hsicscreen.run.job import FACTORED, Job
+from hsicscreen.run.tiling import PART_ROWS
+from hsicscreen.tables.table import BLOCK_CELLS
+
+Terms = dict[str, float]
+
+#: Panels of a product, histograms and the like.
+_WORKSPACE = 35 * 10**6
+#: For each pair of a tile: to test it, for each further scale, with gaps, to pool and to keep it.
+_TEST, _FURTHER_SCALE, _GAPS, _POOL, _KEEP = 36, 24, 70, 30, 80
+#: For each value of a tile's side, and each feature of a sample whose tail is followed.
+_TILE_VALUE, _TAIL_FEATURE = 10, 62
+#: For each row on its way into Parquet, and into a matrix.
+_PART_ROW, _MATRIX_ROW = 75, 50
+#: In the driver, for each variable, tile, strongest partner, and such partner that is merged.
+_VARIABLE, _TILE, _PARTNER, _MERGED_PARTNER = 500, 1000, 8, 120
+#: For each value of a batch that is read, and the values that a byte of a file may hold.
+_READ_VALUE, _VALUES_PER_FILE_BYTE = 50, 1
+
+
+def reading(file_bytes: int) -> Terms:
+    values = min(BLOCK_CELLS, _VALUES_PER_FILE_BYTE * file_bytes)
+    return {"workspace": _WORKSPACE, "a batch of values": _READ_VALUE * values}
+
+
+def driver(job: Job) -> Terms:
+    """What the driver holds beside the tasks."""
+    pairs, top_k = job.pairs, job.settings.top_k or 0
+    top_k *= top_k < pairs.fewest_partners
+    return {
+        "variables": _VARIABLE * pairs.n_variables,
+        "tiles": _TILE * pairs.n_tiles,
+        "--top-k": top_k * (_PARTNER * pairs.n_variables + _MERGED_PARTNER * sum(pairs.widest)),
+    }
+
+
+def factoring(job: Job, _kept_share: float) -> Terms:
+    values = min(max(job.pairs.widest) * job.n_samples, max(VALUES_READ, job.n_samples))
+    return {
+        "workspace": _WORKSPACE,
+        "values": 8 * values,
+        "a block, and its copy": 2 * block_bytes(job),
+        "one variable's features": job.footprint.working_bytes,
+    }
+
+
+def permuting(job: Job, _kept_share: float) -> Terms:
+    side, scales = widest_shard(job.n_samples), len(job.recipe.kernels)
+    return {
+        "workspace": _WORKSPACE,
+        "blocks": block_bytes(job),
+        "shuffled samples": 2 * side * job.n_samples * 4 * (1 + 2 * scales),
+        "scores": side**2 * (_pair_bytes(job) + _POOL),
+    }
+
+
+def following_tails(job: Job, _kept_share: float) -> Terms:
+    features = job.n_samples * job.footprint.test_rank * len(job.recipe.kernels)
+    return {"workspace": _WORKSPACE, "a pair's features": _TAIL_FEATURE * features}
+
+
+def testing(job: Job, kept_share: float) -> Terms:
+    pairs = math.prod(job.pairs.widest)
+    # Estimating one pair in 40 already takes whole-tile arrays.
+    keeping = _KEEP * job.recipe.dtype().itemsize / 4 * min(1.0, 10 * kept_share)
+    return {
+        "workspace": _WORKSPACE,
+        "blocks": (2 if kept_share > 0.01 else 1.5) * block_bytes(job),
+        "samples": _TILE_VALUE * max(job.pairs.widest) * job.n_samples,
+        "scores": pairs * _pair_bytes(job),
+        "estimates": pairs * keeping,
+    }
+
+
+def writing_pairs(job: Job, kept_share: float) -> Terms:
+    rows = min(job.pairs.n_pairs, max(PART_ROWS, kept_share * math.prod(job.pairs.widest)))
+    return {"workspace": _WORKSPACE, "rows": _PART_ROW * rows}
+
+
+def writing_matrices(job: Job, _kept_share: float) -> Terms:
+    return {"workspace": _WORKSPACE, "rows": _MATRIX_ROW * job.pairs.n_pairs}
+
+
+def block_bytes(job: Job) -> float:
+    """Of the largest block: foreseen, until it is known."""
+    if job.scratch.has(FACTORED):
+        return job.scratch.load(FACTORED).block_bytes
+    return (max(job.pairs.widest) - 1) * job.footprint.mean_bytes + job.footprint.most_bytes
+
+
+def _pair_bytes(job: Job) -> int:
+    gaps = _GAPS if job.recipe.least_observed < 1 else 0
+    return _TEST + _FURTHER_SCALE * (len(job.recipe.kernels) - 1) + gaps

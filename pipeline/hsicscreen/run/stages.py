@@ -1,0 +1,88 @@
+"""The stages that follow reading, in order. `run` and `plan` both go through this list."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from hsicscreen.errors import InputError
+from hsicscreen.run import calibrating, factoring, memory, publishing, tiling
+from hsicscreen.run.cluster import Capacity
+from hsicscreen.run.disk import readable
+from hsicscreen.run.job import CALIBRATION, Job
+from hsicscreen.run.tasks import Runner
+from hsicscreen.store.schema import MATRIX_LIMIT
+
+
+@dataclass(frozen=True)
+class Stage:
+    title: str
+    #: Hands tasks to the runner, and saves in scratch what later stages need of their results.
+    run: Callable[[Job, Runner], None]
+    #: A task's peak, given the share of pairs that tiles keep.
+    memory: Callable[[Job, float], memory.Terms]
+    #: What its time grows with, from a trial to the whole job. None if the budget sets it: a trial
+    #: then has the tasks of the whole job, and runs a few of them.
+    size: Callable[[Job], float] | None
+
+
+def stages_of(job: Job) -> list[Stage]:
+    null = [
+        Stage("Permuting", calibrating.draw_pool, memory.permuting, None),
+        Stage("Scoring the pilot", calibrating.score_pilot, _pilot_memory, _pilot_pairs),
+        Stage("Following tails", calibrating.follow_tails, memory.following_tails, None),
+    ]
+    matrices = Stage(
+        "Writing matrices", publishing.write_matrices, memory.writing_matrices, _variables
+    )
+    return [
+        Stage("Factoring", factoring.factor_blocks, memory.factoring, _variables),
+        *(null if job.is_pooled else []),
+        Stage("Testing pairs", tiling.screen_tiles, memory.testing, _products),
+        Stage("Recovering rows", publishing.recover_rows, memory.testing, lambda _: 1),
+        Stage("Writing pairs", publishing.write_pairs, memory.writing_pairs, _rows),
+        *([matrices] if has_matrices(job) else []),
+    ]
+
+
+def has_matrices(job: Job) -> bool:
+    return max(job.pairs.shape) <= MATRIX_LIMIT
+
+
+def kept_share(job: Job, unknown: float) -> float:
+    """The share of pairs that tiles estimate, or `unknown` while that waits for the pilot."""
+    waits = job.is_pooled and job.settings.max_q and not job.settings.top_k
+    return unknown if waits and not job.scratch.has(CALIBRATION) else tiling.first_cut(job)[1]
+
+
+def task_bytes(capacity: Capacity, title: str, task: memory.Terms, driver: memory.Terms) -> int:
+    """A task's peak with its share of the driver's. Refuses the job if not even one task fits."""
+    each, shared = sum(task.values()), sum(driver.values())
+    try:
+        total = int(each + shared / capacity.tasks_at_once(int(each + shared)))
+        capacity.tasks_per_worker(total)
+    except InputError as error:
+        name, size = max((task | driver).items(), key=lambda term: term[1])
+        raise InputError(f"{error} {title} takes the most for {name}: {readable(size)}.") from None
+    return total
+
+
+def _variables(job: Job) -> float:
+    return job.pairs.n_variables
+
+
+def _products(job: Job) -> float:
+    """Tiles on the diagonal also multiply a part of the half that they do not need."""
+    pairs = job.pairs
+    return pairs.n_pairs * (1 if pairs.left_blocks else 1 + 0.5 / len(pairs.blocks))
+
+
+def _pilot_pairs(job: Job) -> float:
+    return max(1, min(job.budget().pilot_pairs, job.pairs.n_pairs))
+
+
+def _pilot_memory(job: Job, _kept_share: float) -> memory.Terms:
+    return memory.testing(job, 0)
+
+
+def _rows(job: Job) -> float:
+    """A part costs as much as 10,000 rows, however few it has."""
+    return 10_000 + publishing.expected_rows(job)

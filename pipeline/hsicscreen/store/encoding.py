@@ -1,0 +1,69 @@
+"""Values as JSON and arrays of numbers. Unlike a pickle, they name no function to call.
+
+A value is made of plain data, arrays, frames, and this package's dataclasses and named tuples.
+"""
+
+import sys
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+
+def encode(value: Any, arrays: list[np.ndarray]) -> Any:
+    """Describe a value in JSON's types. Its arrays go into `arrays`, each once."""
+    if isinstance(value, np.ndarray):
+        if not any(value is array for array in arrays):
+            arrays.append(value)
+        return ["array", next(k for k, array in enumerate(arrays) if array is value)]
+    if isinstance(value, np.generic):
+        return ["scalar", encode(np.asarray(value), arrays)]
+    if value is None or isinstance(value, int | float | str):
+        return value
+    if isinstance(value, Path):
+        return ["path", str(value)]
+    if isinstance(value, pd.DataFrame):
+        return ["frame", encode(pa.Table.from_pandas(value, nthreads=1), arrays)]
+    if isinstance(value, pa.Table):
+        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), value.schema) as writer:
+            writer.write_table(value)
+        return ["table", encode(np.frombuffer(sink.getvalue(), np.uint8), arrays)]
+    if is_dataclass(value):
+        parts = [getattr(value, field.name) for field in fields(value)]
+    else:
+        parts = list(value.items() if isinstance(value, dict) else value)
+    kind = f"{type(value).__module__}:{type(value).__name__}"
+    _container(kind)  # Fail at once on what could not be read back.
+    return [kind, *(encode(part, arrays) for part in parts)]
+
+
+def decode(description: Any, arrays: list[np.ndarray]) -> Any:
+    """The value that `encode` described."""
+    if not isinstance(description, list):
+        return description
+    kind, *parts = description[0], *(decode(part, arrays) for part in description[1:])
+    match kind:
+        case "array":
+            return arrays[parts[0]]
+        case "scalar":
+            return parts[0][()]
+        case "path":
+            return Path(parts[0])
+        case "frame":
+            return parts[0].to_pandas(use_threads=False)
+        case "table":
+            return pa.ipc.open_stream(pa.py_buffer(parts[0])).read_all()
+    container = _container(kind)
+    return container(parts) if container in (list, tuple, dict) else container(*parts)
+
+
+def _container(kind: str) -> Any:
+    module, _, name = kind.partition(":")
+    found = getattr(sys.modules.get(module), name, None)
+    is_record = isinstance(found, type) and (is_dataclass(found) or hasattr(found, "_fields"))
+    if found in (list, tuple, dict) or (is_record and found.__module__.startswith("hsicscreen.")):
+        return found
+    raise TypeError(f"A scratch file cannot hold a {kind}.")
