@@ -3,6 +3,7 @@
 import gc
 import logging
 import multiprocessing
+import os
 import subprocess
 import sys
 import threading
@@ -18,6 +19,7 @@ from threadpoolctl import threadpool_limits
 import hsicscreen
 import toy_tasks as toys
 from hsicscreen.run.cluster import one_blas_thread, tasks
+from hsicscreen.statistic import factors
 
 TABLE = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 4)), columns=list("abcd"))
 #: Importable by name, so that another process needs nothing of this file.
@@ -61,11 +63,11 @@ def test_a_screen_works_in_a_forked_child(expected):
     in_a_fork(lambda: pd.testing.assert_frame_equal(screen().pairs(), expected))
 
 
-def test_a_child_forked_amid_a_screen_inherits_neither_its_lock_nor_its_limit(expected):
+def test_a_child_forked_amid_a_screen_inherits_neither_its_locks_nor_its_limit(expected):
     inside, forked = threading.Event(), threading.Event()
 
     def hold():
-        with one_blas_thread(), tasks._running_changed:
+        with one_blas_thread(), tasks._running_changed, factors._TAKING_TURNS[os.getpid()]:
             inside.set()
             forked.wait()
 

@@ -1,7 +1,9 @@
 """From a variable's values to all that a tile needs of it."""
 
 import math
+import os
 import threading
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -30,8 +32,9 @@ _MOST_POINTS, _GRID_STEPS = 4096, 256
 _RARE_TIES = 0.05
 _DELTA = Kernel("delta")
 #: A short variable takes many brief steps. Threads that hand each other the GIL at every one of
-#: them are slower together than one is alone.
-SHORT, _TAKING_TURNS = 1500, threading.Lock()
+#: them are slower together than one is alone. A forked process needs a lock of its own.
+SHORT = 1500
+_TAKING_TURNS: dict[int, threading.Lock] = defaultdict(threading.Lock)
 
 
 def factor_block(
@@ -40,7 +43,7 @@ def factor_block(
     """Factor the rows of `values`, which is (variables, samples) with NaN where missing."""
     order = slice(None) if design.order is None else design.order
     variables = zip(values, categorical, strict=True)
-    with _TAKING_TURNS if design.n <= SHORT else nullcontext():
+    with _TAKING_TURNS[os.getpid()] if design.n <= SHORT else nullcontext():
         return stack([_variable(v[order], c, recipe, design) for v, c in variables])
 
 
