@@ -1,9 +1,11 @@
 import errno
+import logging
 import os
 import socket
 import ssl
 import subprocess
 import sys
+import time
 from itertools import count, islice
 from pathlib import Path
 
@@ -161,6 +163,16 @@ def test_a_dead_worker_costs_only_its_tasks(tmp_path):
     repeated = {file.stem for file in tmp_path.glob("*.attempts") if file.read_text() != "."}
     assert "10" in repeated
     assert len(repeated) <= 2  # The window.
+
+
+def test_a_dead_scheduler_ends_the_run_with_its_log_and_no_traceback(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("distributed.client"), "handlers", [caplog.handler])
+    with (
+        pytest.raises(RunError, match=r"(?s)scheduler is gone.*Dask's log"),
+        connect(resolve({"workers": 1, "processes": True}), tmp_path) as workers,
+    ):
+        workers.call(lambda: (os.kill(os.getppid(), 9), time.sleep(toys.DEADLINE_SECONDS)))
+    assert not caplog.records
 
 
 def test_processes_need_no_main_guard_and_die_with_a_killed_driver(tmp_path):

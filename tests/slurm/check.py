@@ -49,9 +49,19 @@ def screen_losing_a_job(table, out):
     wait_until(lambda: not queue())
 
 
+def screen_with_held_jobs(table, out):
+    Path("held.toml").write_text(Path("slurm.toml").read_text() + 'directives = ["--hold"]\n')
+    with running(table, out, "--config", "held.toml", until=None) as process:
+        _, said = process.communicate()
+    assert process.returncode == 1 and "JobHeldUser" in said, said
+    wait_until(lambda: not queue())
+    print("Held jobs were reported, and cancelled")
+
+
 if __name__ == "__main__":
     table = write_table(Path("table.parquet"), SAMPLES, VARIABLES)
     screen_in_one_job(table, Path("one job"))
     screen_losing_a_job(table, Path("many jobs"))
     assert_same_results(Path("many jobs"), Path("one job"))
     print("Both gave the same rows, and no job is left")
+    screen_with_held_jobs(table, Path("held jobs"))

@@ -13,6 +13,8 @@ from hsicscreen.settings import Settings
 
 #: Python with NumPy, pandas, Arrow and numba loaded, before any task.
 PROCESS_BYTES = 300 * 10**6
+#: The process that holds Dask's scheduler and nannies.
+_SCHEDULER_BYTES = 100 * 10**6
 
 #: Where Slurm, PBS, SGE and LSF state a job's cores. Not every site also enforces them.
 _CORE_VARIABLES = (
@@ -70,6 +72,7 @@ def local_capacity(settings: Settings) -> Capacity:
         return Capacity(threads, threads, memory, memory, processes=1)
     # Leave at least half of the memory to the tasks themselves.
     threads = max(1, min(threads, memory // (2 * PROCESS_BYTES) - 1))
+    memory = max(0, memory - _SCHEDULER_BYTES)
     return Capacity(threads, threads, memory, memory, processes=threads + 1)
 
 

@@ -1,11 +1,13 @@
 """Workers behind a Dask client: the caller's, or one to a given, a batch or a local scheduler."""
 
+import asyncio
+import logging
 import ssl
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 from distributed import Client, Security
@@ -37,6 +39,7 @@ def dask_workers(
     say: Callable[[str], None],
 ) -> Workers:
     """Wait for the first worker. What has to be closed afterwards goes on `stack`."""
+    stack.enter_context(_without_cancellations_logged())
     jobs = local = None
     if client is None and settings.scheduler:
         client = stack.enter_context(_scheduler_client(settings))
@@ -70,6 +73,21 @@ def dask_workers(
     survey()
     _check_workers(client, lease)
     return Workers(submit, survey, lease)
+
+
+@contextmanager
+def _without_cancellations_logged() -> Iterator[None]:
+    """Closing a client that has lost its scheduler logs a traceback of the cancelled retry."""
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
+
+    logger = logging.getLogger("distributed.client")
+    logger.addFilter(is_news)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_news)
 
 
 class _Client(Client):
