@@ -87,7 +87,7 @@ def test_a_boolean_target_is_ranked_as_with_0_and_1():
     hits = result.top(nonlinear=True)
     assert named(hits) == {("x", "flag"), ("x", "number")}
     assert hits["excess"][0] == pytest.approx(hits["excess"][1], abs=1e-3)
-    assert "no order" not in " ".join(remarks(hits, result))
+    assert "no order" not in " ".join(remarks(hits, result.stored))
 
 
 def textbook_share(x, y, removed):
@@ -110,11 +110,15 @@ def test_surviving_share_matches_its_dense_twin(n, removed):
     rng = np.random.default_rng(n)
     x = rng.poisson(4, n).astype(float)
     y = x + rng.poisson(4, n)
-    share = surviving_share(pd.DataFrame({"x": x, "y": y}), {"kernel": "linear", "ranks": False})
+    share = surviving_share(
+        pd.DataFrame({"x": x, "y": y}), {"kernel": "linear", "ranks": False, "bandwidth": None}
+    )
     assert share == pytest.approx(textbook_share(x, y, removed))
 
 
-@pytest.mark.parametrize("kernel", ["gaussian", "linear", "polynomial", "distance"])
+@pytest.mark.parametrize(
+    "kernel", ["gaussian", "laplace", "multiscale", "linear", "polynomial", "distance"]
+)
 def test_shared_outliers_are_fragile_and_a_trend_is_not(kernel):
     settings = {"kernel": kernel, "ranks": False, "bandwidth": None}
     x, y = np.random.default_rng(0).normal(size=(2, 100))
@@ -126,7 +130,7 @@ def test_shared_outliers_are_fragile_and_a_trend_is_not(kernel):
 def test_remarks_say_which_pairs_the_ranking_could_not_see(study):
     table = study[["<u>a</u>", "$x_1$"]].assign(site=list("abcd") * 50)
     result = hsicscreen.screen(table, top_k=1, progress=False)
-    said = " ".join(remarks(result.top(nonlinear=True), result))
+    said = " ".join(remarks(result.top(nonlinear=True), result.stored))
     assert "categories have no order" in said
     assert "--top-k" in said
     assert result.matrix("pearson")["site"].isna().all()

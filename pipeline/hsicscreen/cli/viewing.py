@@ -64,7 +64,7 @@ def top(directory: Path, no_check: bool, **options: Any) -> None:
     hits = result.top(check=not no_check, **_given(options))
     if not hits.empty:
         click.echo(display(hits).to_string(index=False))
-    for remark in remarks(hits, result):
+    for remark in remarks(hits, result.stored):
         click.echo(remark, err=True)
     if (options["max_q"] or 0) > (kept := result.manifest.settings["max_q"] or 1):
         click.echo(f"The screen itself kept only the pairs with q <= {kept:g}.", err=True)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -15,13 +15,11 @@ from pyarrow import csv
 
 from hsicscreen.errors import InputError, require
 from hsicscreen.results.network import node_table
+from hsicscreen.results.queries import Queries
 from hsicscreen.results.text import printable
 from hsicscreen.store.atomic import atomic
 from hsicscreen.store.pairs import labelled_matrix
 from hsicscreen.store.paths import local_path
-
-if TYPE_CHECKING:
-    from hsicscreen.results.result import Result
 
 Destination = str | PathLike[str]
 
@@ -46,22 +44,22 @@ class Exports:
     with `overwrite=True`. `edges`, `nodes` and `graphml` select as `Result.to_networkx` does.
     """
 
-    def __init__(self, result: "Result") -> None:
+    def __init__(self, result: Queries) -> None:
         self._result = result
 
     def edges(self, path: Destination, *, overwrite: bool = False, **selection: Any) -> int:
         """A row per pair, with `source` and `target` for Cytoscape. It streams."""
         with destination(path, TABLE_SUFFIXES, overwrite) as temporary:
-            edges = self._result._edges(**selection)
+            edges = self._result.stored.edges(**selection)
             schema = pa.schema(f.with_name(ENDS.get(f.name, f.name)) for f in edges.schema)
             renamed = (batch.rename_columns(schema.names) for batch in edges)
-            return _write(renamed, schema, temporary, Path(path).suffix)
+            return _write(renamed, schema, temporary, path)
 
     def nodes(self, path: Destination, *, overwrite: bool = False, **selection: Any) -> int:
         """A row per variable that has an edge: name, kind, n, degree and strength."""
         with destination(path, TABLE_SUFFIXES, overwrite) as temporary:
-            nodes = node_table(self._result._edges(**selection), self._result._kept)
-            return _write_frame(nodes, temporary, Path(path).suffix)
+            nodes = node_table(self._result.stored.edges(**selection), self._result.stored.kept)
+            return _write_frame(nodes, temporary, path)
 
     def graphml(self, path: Destination, *, overwrite: bool = False, **selection: Any) -> int:
         """The graph of `Result.to_networkx`, for Cytoscape, Gephi or igraph."""
@@ -83,15 +81,13 @@ class Exports:
         with destination(path, TABLE_SUFFIXES, overwrite) as temporary:
             matrix = self._result.matrix(column, variables)
             table = labelled_matrix(matrix.to_numpy(), list(matrix.index), list(matrix))
-            labels_first = table.select([matrix.shape[1], *range(matrix.shape[1])])
-            return _write(
-                labels_first.to_batches(), labels_first.schema, temporary, Path(path).suffix
-            )
+            table = table.select([matrix.shape[1], *range(matrix.shape[1])])
+            return _write(table.to_batches(), table.schema, temporary, path)
 
     def groups(self, path: Destination, *, overwrite: bool = False, **options: Any) -> int:
         """`Result.groups`."""
         with destination(path, TABLE_SUFFIXES, overwrite) as temporary:
-            return _write_frame(self._result.groups(**options), temporary, Path(path).suffix)
+            return _write_frame(self._result.groups(**options), temporary, path)
 
 
 @contextmanager
@@ -122,20 +118,22 @@ def _xml_names(names: Collection[str]) -> dict[str, str]:
     return renamed
 
 
-def _write_frame(frame: pd.DataFrame, path: Path, suffix: str) -> int:
+def _write_frame(frame: pd.DataFrame, file: Path, path: Destination) -> int:
     table = pa.Table.from_pandas(frame, preserve_index=False)
-    return _write(table.to_batches(), table.schema, path, suffix)
+    return _write(table.to_batches(), table.schema, file, path)
 
 
-def _write(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path, suffix: str) -> int:
-    if delimiter := DELIMITERS.get(suffix.lower()):
+def _write(
+    batches: Iterable[pa.RecordBatch], schema: pa.Schema, file: Path, path: Destination
+) -> int:
+    if delimiter := DELIMITERS.get(Path(path).suffix.lower()):
         header = _as_text(pa.array(schema.names)).to_pylist()
         schema = pa.schema(zip(header, schema.types, strict=True))
         batches = (pa.record_batch(list(map(_as_text, b.columns)), schema=schema) for b in batches)
-        writer = csv.CSVWriter(path, schema, write_options=csv.WriteOptions(delimiter=delimiter))
+        writer = csv.CSVWriter(file, schema, write_options=csv.WriteOptions(delimiter=delimiter))
     else:
         text = [field.name for field in schema if field.type in TEXT]
-        writer = pq.ParquetWriter(path, schema, compression="zstd", use_dictionary=text)
+        writer = pq.ParquetWriter(file, schema, compression="zstd", use_dictionary=text)
     count = 0
     with writer:
         for batch in batches:

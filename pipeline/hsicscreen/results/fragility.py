@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from hsicscreen.results.values import power_of_two
+from hsicscreen.statistic.kernels import FAMILIES, Kernel
 
 #: The most samples taken out, and the largest share of a small table that they may be.
 HANDFUL = 5
@@ -73,27 +74,10 @@ def _levels(values: pd.Series, settings: Mapping[str, Any]) -> tuple[np.ndarray,
     steps = np.linspace(0, 1, CUTS)
     cuts = np.union1d(np.quantile(np.unique(x), steps), x.min() + np.ptp(x) * steps)
     _, codes, counts = np.unique(cuts.searchsorted(x), return_inverse=True, return_counts=True)
-    return codes, _gram(np.bincount(codes, x) / counts, counts, unit, settings)
-
-
-def _gram(
-    levels: np.ndarray, counts: np.ndarray, unit: float, settings: Mapping[str, Any]
-) -> np.ndarray:
-    """A kernel that heeds outliers as the screen's did. The screen's own would import numba."""
-    span = np.ptp(levels) or 1.0
-    levels = levels / span  # Squares of the raw values might overflow.
-    gaps = np.abs(levels[:, None] - levels)
-    if len(levels) == 1 or settings["kernel"] == "distance":
-        return -gaps
-    if settings["kernel"] in ("linear", "polynomial"):
-        z = levels - np.average(levels, weights=counts)
-        z /= np.sqrt(np.average(z**2, weights=counts))
-        return np.outer(z, z) if settings["kernel"] == "linear" else (1 + np.outer(z, z)) ** 3
-    apart = gaps > 0
-    weights = np.outer(counts, counts)[apart]
-    median = np.quantile(gaps[apart], 0.5, weights=weights, method="inverted_cdf")
-    bandwidth = (
-        settings["bandwidth"] / unit / span if settings["bandwidth"] else median / np.sqrt(2)
-    )
-    with np.errstate(over="ignore"):
-        return np.exp(-0.5 * (gaps / bandwidth) ** 2)
+    if len(counts) == 1:
+        return codes, np.zeros((1, 1))
+    name = settings["kernel"] if settings["kernel"] in FAMILIES else "gaussian"
+    kernel = Kernel(name, settings["bandwidth"] and settings["bandwidth"] / unit)
+    levels = np.bincount(codes, x) / counts
+    with np.errstate(over="ignore"):  # As a column, the levels need no compiled code.
+        return codes, kernel.points(levels[:, None], counts).gram()

@@ -1,16 +1,12 @@
 """A paragraph for a paper, saying what this screen did."""
 
+import pandas as pd
+
 from hsicscreen.results.text import printable
+from hsicscreen.statistic.kernels import FAMILIES
 from hsicscreen.store.manifest import Manifest
 
-_KERNELS = {
-    "gaussian": "a Gaussian kernel",
-    "laplace": "a Laplace kernel",
-    "linear": "a linear kernel",
-    "polynomial": "a polynomial kernel",
-    "distance": "the distance kernel, for which HSIC is squared distance covariance",
-    "multiscale": "the best of several kernel scales, with the choice included in the null",
-}
+_MULTISCALE = "the best of several kernel scales, with the choice included in the null"
 _NULLS = {
     "pooled": (
         "a permutation null pooled over pairs with similar marginal distributions, whose tail was"
@@ -22,15 +18,19 @@ _NULLS = {
 _ADJUSTMENTS = {"bh": "Benjamini and Hochberg (1995)", "by": "Benjamini and Yekutieli (2001)"}
 
 
-def methods_paragraph(manifest: Manifest, *, categorical: bool, gaps: bool) -> str:
-    """`categorical` and `gaps` say whether any screened variable has categories or lacks values."""
+def methods_paragraph(manifest: Manifest, kept: pd.DataFrame) -> str:
     settings = manifest.settings
-    kernel = _KERNELS[settings["kernel"]]
+    family = FAMILIES.get(settings["kernel"])
+    kernel = family.phrase if family else _MULTISCALE
     if settings["bandwidth"]:
         kernel += f" of bandwidth {settings['bandwidth']:g}"
-    elif settings["kernel"] in ("gaussian", "laplace"):
+    elif family and family.has_bandwidth:
         kernel += ", with each variable's bandwidth set by its median non-zero pairwise distance"
     covariates = ", ".join(map(printable, manifest.covariates or settings["covariates"]))
+    categorical, gaps = (
+        (kept["kind"] == "categorical").any(),
+        (kept["n"] < manifest.n_samples).any(),
+    )
     sentences = [
         f"We tested {manifest.n_tests:,} pairs among {manifest.n_variables:,} variables in"
         f" {manifest.n_samples:,} samples for dependence with the Hilbert–Schmidt independence"

@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from hsicscreen.errors import InputError, require
 from hsicscreen.results.matrices import positions
-from hsicscreen.results.scan import numbers
 
 if TYPE_CHECKING:
     import networkx
@@ -25,7 +24,7 @@ def node_table(edges: Iterable[pa.RecordBatch], kept: pd.DataFrame) -> pd.DataFr
         for side in "xy":
             ends = positions(batch[side], kept["name"])
             degree += np.bincount(ends, minlength=len(kept))
-            strength += np.bincount(ends, numbers(batch["nhsic"]), len(kept))
+            strength += np.bincount(ends, np.asarray(batch["nhsic"]), len(kept))
     nodes = kept[["name", "kind", "n"]].assign(degree=degree, strength=strength)
     return nodes[degree > 0].reset_index(drop=True)
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from hsicscreen.results.scan import Ranking
-from hsicscreen.store.manifest import Manifest
+from hsicscreen.store.finished import FinishedFolder
 
 #: Independent variables have a biased nhsic of up to about this over their degrees of freedom.
 CHANCE = 5.0
@@ -44,31 +44,33 @@ def excess(
     return nhsic - np.maximum(spearman * spearman, pearson * pearson)
 
 
-def by_excess(manifest: Manifest) -> Ranking:
+def by_excess(folder: FinishedFolder) -> Ranking:
     """Ranks a screen's pairs by `excess`, but not those to which chance or a step gives as much."""
-    return Ranking(("nhsic", "spearman", "pearson", "n", "pvalue"), partial(_score, manifest))
+    return Ranking(("nhsic", "spearman", "pearson", "n", "pvalue"), partial(_score, folder))
 
 
-def _score(manifest: Manifest, *columns: np.ndarray) -> np.ndarray:
+def _score(folder: FinishedFolder, *columns: np.ndarray) -> np.ndarray:
     unexplained = excess(*columns[:3])
     if len(columns) < 5:
         return unexplained
     nhsic, _, _, n, pvalue = columns
-    chance = _chance(manifest, n, nhsic - unexplained, pvalue)
+    chance = _chance(folder, n, nhsic - unexplained, pvalue)
     least = np.maximum(chance + ACCURACY, STEP_SHARE * nhsic)
     return np.where(unexplained > least, unexplained, np.nan)
 
 
-def _chance(manifest: Manifest, n: np.ndarray, trend: np.ndarray, pvalue: np.ndarray) -> np.ndarray:
+def _chance(
+    folder: FinishedFolder, n: np.ndarray, trend: np.ndarray, pvalue: np.ndarray
+) -> np.ndarray:
     """The most excess that chance gives to pairs whose squared correlation is `trend`.
 
     Under strata or covariates it depends on the values, and only the p-value knows by how much.
     """
-    settings, total = manifest.settings, manifest.n_samples
-    if not (settings["strata"] or settings["covariates"]):
+    if not folder.adjusts:
         return CHANCE / np.maximum(n, 1)
+    settings, total = folder.manifest.settings, folder.manifest.n_samples
     # Strata of two leave the least freedom, and lose it fastest to gaps. Format 1 records none.
-    whole = manifest.freedom or total / 2
+    whole = folder.manifest.freedom or total / 2
     freedom = np.maximum(n - (total - whole), whole * (n / total) ** 2).clip(1)
     # A pair's own resamples give no p-value below 1/resamples.
     reach = 0 if settings["null"] == "pooled" else settings["resamples"] ** -0.5

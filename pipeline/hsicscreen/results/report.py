@@ -4,10 +4,9 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -17,12 +16,11 @@ from matplotlib.figure import Figure
 
 from hsicscreen.results.exports import Destination, destination
 from hsicscreen.results.methods import methods_paragraph
+from hsicscreen.results.plots import Plots
 from hsicscreen.results.plots.canvas import grid
+from hsicscreen.results.queries import Queries
 from hsicscreen.results.summary import facts
 from hsicscreen.results.text import display, printable, remarks
-
-if TYPE_CHECKING:
-    from hsicscreen.results.result import Result
 
 #: Hits listed and hits plotted in each ranking, and left-out variables named for each reason.
 LISTED = 20
@@ -38,16 +36,7 @@ WIDESPREAD_DISCOVERIES = 10
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "hsicscreen", "savefig.dpi": 160}
 
 
-@dataclass(frozen=True)
-class Hits:
-    """One ranking, as the page shows it."""
-
-    table: pd.DataFrame
-    remarks: list[str]
-    picture: str | None
-
-
-def write_report(result: "Result", path: Destination, data: Any, overwrite: bool) -> None:
+def write_report(result: Queries, path: Destination, data: Any, overwrite: bool) -> None:
     """Draw everything, whatever matplotlib style is in force, and fill in the template."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("hsicscreen.results", "."),
@@ -65,12 +54,12 @@ def write_report(result: "Result", path: Destination, data: Any, overwrite: bool
         page = templates.get_template("report.html").render(
             _words(result) | _findings(result, data)
         )
-        result._folder.check()
+        result.stored.check()
         temporary.write_text(page, encoding="utf-8")
 
 
-def _words(result: "Result") -> dict[str, Any]:
-    manifest, variables, kept = result.manifest, result.variables, result._kept
+def _words(result: Queries) -> dict[str, Any]:
+    manifest, variables = result.manifest, result.variables
     files = {role: Path(i.path).name for role, i in manifest.inputs.items() if i.path}
     share = manifest.n_discoveries / max(manifest.n_tests, 1)
     covariates = manifest.covariates or manifest.settings["covariates"]
@@ -79,6 +68,7 @@ def _words(result: "Result") -> dict[str, Any]:
         "title": files.get("table", "a table"),
         "manifest": manifest,
         "facts": facts(manifest, variables),
+        "adjusts": result.stored.adjusts,
         "share": share,
         "widespread": share >= WIDESPREAD_SHARE
         and manifest.n_discoveries >= WIDESPREAD_DISCOVERIES,
@@ -87,16 +77,12 @@ def _words(result: "Result") -> dict[str, Any]:
             for reason, names in left_out
         ],
         "settings": files | manifest.settings | {"covariates": covariates},
-        "methods": methods_paragraph(
-            manifest,
-            categorical=(kept["kind"] == "categorical").any(),
-            gaps=(kept["n"] < manifest.n_samples).any(),
-        ),
+        "methods": methods_paragraph(manifest, result.stored.kept),
     }
 
 
-def _findings(result: "Result", data: Any) -> dict[str, Any]:
-    plot = result.plot
+def _findings(result: Queries, data: Any) -> dict[str, Any]:
+    plot = Plots(result)
     nonlinear, strongest = (result.top(LISTED, nonlinear=flag, data=data) for flag in (True, False))
     example = strongest if nonlinear.empty else nonlinear
     has_values = not example.empty and "unchecked" not in example.attrs
@@ -119,13 +105,13 @@ def _findings(result: "Result", data: Any) -> dict[str, Any]:
     }
 
 
-def _hits(result: "Result", hits: pd.DataFrame, data: Any) -> Hits:
+def _hits(result: Queries, hits: pd.DataFrame, data: Any) -> dict[str, Any]:
     picture = None
     if not hits.empty and "unchecked" not in hits.attrs:
         figure, shown = Figure(layout="constrained"), hits.head(PLOTTED)
-        result.plot.pairs(shown, axes=grid(len(shown), figure), data=data)
+        Plots(result).pairs(shown, axes=grid(len(shown), figure), data=data)
         picture = _embed(figure)
-    return Hits(display(hits), remarks(hits, result), picture)
+    return {"table": display(hits), "remarks": remarks(hits, result.stored), "picture": picture}
 
 
 def _picture(draw: Callable[..., object], width: float, height: float) -> str:

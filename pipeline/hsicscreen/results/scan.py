@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice, takewhile
 from typing import TypeVar
 
@@ -56,20 +55,21 @@ class Chunk:
             return -np.inf, np.inf
         return statistics.min, statistics.max
 
-    def covers(self, side: str, numbers: Iterable[int]) -> bool:
+    def covers(self, side: str, variables: Mapping[str, int] | None) -> bool:
         start, stop = json.loads(self.metadata.metadata[f"{side}_range".encode()])
-        return any(start <= number < stop for number in numbers)
+        return variables is None or any(start <= number < stop for number in variables.values())
 
 
 @dataclass(frozen=True)
 class Filter:
     """Which rows to keep.
 
-    A pair has one variable in each of `sides`, in either order. A side maps names to the numbers
-    of the kept variables, and None stands for all of them.
+    A pair has one variable in `first` and one in `second`, in either order. These map names to the
+    numbers of the kept variables, and None stands for all of them.
     """
 
-    sides: tuple[Mapping[str, int] | None, Mapping[str, int] | None] = (None, None)
+    first: Mapping[str, int] | None = None
+    second: Mapping[str, int] | None = None
     max_q: float | None = None
     min_nhsic: float | None = None
 
@@ -79,21 +79,18 @@ class Filter:
             return False
         if self.min_nhsic is not None and chunk.extremes("nhsic")[1] < self.min_nhsic:
             return False
-        return any(
-            (x is None or chunk.covers("x", x.values()))
-            and (y is None or chunk.covers("y", y.values()))
-            for x, y in (self.sides, self.sides[::-1])
-        )
+        orders = (self.first, self.second), (self.second, self.first)
+        return any(chunk.covers("x", x) and chunk.covers("y", y) for x, y in orders)
 
     def matches(self, chunk: Chunk, rows: np.ndarray | None = None) -> np.ndarray:
         """Which of a chunk's rows, or of `rows`, match."""
         keep = np.ones(len(chunk if rows is None else rows), bool)
         if self.max_q is not None:
-            keep &= numbers(chunk.read(["qvalue"], rows)[0]) <= self.max_q
+            keep &= np.asarray(chunk.read(["qvalue"], rows)[0]) <= self.max_q
         if self.min_nhsic is not None:
-            keep &= numbers(chunk.read(["nhsic"], rows)[0]) >= np.float64(self.min_nhsic)
-        if self.sides != (None, None):
-            first, second = self.sides
+            keep &= np.asarray(chunk.read(["nhsic"], rows)[0]) >= np.float64(self.min_nhsic)
+        first, second = self.first, self.second
+        if first is not None or second is not None:
             x, y = chunk.read(["x", "y"], rows).columns
             keep &= _among(x, first) & _among(y, second) | _among(x, second) & _among(y, first)
         return keep
@@ -118,88 +115,75 @@ STRONGEST = Ranking(("nhsic",), np.asarray)
 _PLACE = np.dtype([("loss", "f8"), ("chunk", "i8"), ("row", "i8")])  # Sorts best first.
 
 
-class PairFiles:
-    """The Parquet parts of one screen."""
+def scan(
+    folder: FinishedFolder, where: Filter, columns: Sequence[str] | None = None
+) -> pa.RecordBatchReader:
+    """The matching rows, in the order of the files."""
+    schema = _schema(folder, columns)
 
-    def __init__(self, folder: FinishedFolder) -> None:
-        self._folder = folder
+    def select(chunk: Chunk) -> pa.RecordBatch | None:
+        rows = np.flatnonzero(keep := where.matches(chunk))
+        if not rows.size:
+            return None
+        return chunk.read(schema.names, None if keep.all() else rows).cast(schema)
 
-    @cached_property
-    def schema(self) -> pa.Schema:
-        with self._folder.open(self._folder.parts[0]) as file:
-            stored = pq.read_schema(file)
-        return pa.schema(
-            (c.name, pa.string() if c.name in TEXT_COLUMNS else c.type) for c in stored
+    batches = _in_threads(select, _chunks(folder, where))
+    return pa.RecordBatchReader.from_batches(schema, filter(None, batches))
+
+
+def best(
+    folder: FinishedFolder,
+    n: int,
+    where: Filter,
+    ranking: Ranking,
+    columns: Sequence[str] | None = None,
+) -> pa.Table:
+    """The n matching rows that score highest, best first; ties go in the order of the files."""
+    schema, chunks = _schema(folder, columns), list(_chunks(folder, where))
+    ceilings = np.array([chunk.extremes("nhsic")[1] for chunk in chunks])
+    leaders, cut = np.empty(0, _PLACE), -np.inf
+
+    def challenge(number: int) -> np.ndarray:
+        rows, scores = _contenders(chunks[number], where, ranking, cut, n)
+        return np.rec.fromarrays([-scores, np.full(len(rows), number), rows], dtype=_PLACE)
+
+    def fetch(number: int) -> pa.RecordBatch:
+        rows = leaders["row"][leaders["chunk"] == number]
+        return chunks[number].read(schema.names, rows).cast(schema)
+
+    hopeful = takewhile(lambda number: ceilings[number] >= cut, np.argsort(-ceilings))
+    for places in _in_threads(challenge, hopeful):
+        places = np.concatenate([leaders, places])
+        leaders = places[np.lexsort([places[key] for key in ("row", "chunk", "loss")])[:n]]
+        cut = -leaders["loss"][-1] if len(leaders) == n else -np.inf
+    winners = pa.Table.from_batches(_in_threads(fetch, np.unique(leaders["chunk"])), schema)
+    return winners.take(np.argsort(np.argsort(leaders["chunk"], kind="stable")))
+
+
+def _chunks(folder: FinishedFolder, where: Filter) -> Iterator[Chunk]:
+    n_rows = 0
+    for part in folder.parts:
+        with folder.open(part) as file:
+            metadata = pq.read_metadata(file)
+        n_rows += metadata.num_rows
+        chunks = (Chunk(folder, part, metadata, k) for k in range(metadata.num_row_groups))
+        yield from (chunk for chunk in chunks if len(chunk) and where.may_match(chunk))
+    if n_rows != (written := folder.manifest.n_rows):
+        raise InputError(
+            f"The screen in {folder.path} wrote {written:,} rows, but its files hold"
+            f" {n_rows:,}. Copy it again, or rerun it with --overwrite."
         )
 
-    def schema_of(self, columns: Sequence[str] | None) -> pa.Schema:
-        if columns is None:
-            return self.schema
-        if unknown := [name for name in columns if name not in self.schema.names]:
-            raise InputError(
-                f"Pairs have no column {unknown[0]!r}. They have: {', '.join(self.schema.names)}."
-            )
-        return pa.schema(self.schema.field(name) for name in dict.fromkeys(columns))
 
-    def scan(self, where: Filter, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-        """The matching rows, in the order of the files."""
-        schema = self.schema_of(columns)
-
-        def select(chunk: Chunk) -> pa.RecordBatch | None:
-            rows = np.flatnonzero(keep := where.matches(chunk))
-            if not rows.size:
-                return None
-            return chunk.read(schema.names, None if keep.all() else rows).cast(schema)
-
-        return (batch for batch in _in_threads(select, self._chunks(where)) if batch is not None)
-
-    def read(self, where: Filter, columns: Sequence[str] | None = None) -> pa.Table:
-        return pa.Table.from_batches(self.scan(where, columns), self.schema_of(columns))
-
-    def best(
-        self, n: int, where: Filter, ranking: Ranking, columns: Sequence[str] | None = None
-    ) -> pa.Table:
-        """The n matching rows that score highest, best first; ties go in the order of the files."""
-        schema, chunks = self.schema_of(columns), list(self._chunks(where))
-        ceilings = np.array([chunk.extremes("nhsic")[1] for chunk in chunks])
-        leaders, cut = np.empty(0, _PLACE), -np.inf
-
-        def challenge(number: int) -> np.ndarray:
-            rows, scores = _contenders(chunks[number], where, ranking, cut, n)
-            return np.rec.fromarrays([-scores, np.full(len(rows), number), rows], dtype=_PLACE)
-
-        def fetch(number: int) -> pa.RecordBatch:
-            rows = leaders["row"][leaders["chunk"] == number]
-            return chunks[number].read(schema.names, rows).cast(schema)
-
-        hopeful = takewhile(lambda number: ceilings[number] >= cut, np.argsort(-ceilings))
-        for places in _in_threads(challenge, hopeful):
-            places = np.concatenate([leaders, places])
-            leaders = places[np.lexsort([places[key] for key in ("row", "chunk", "loss")])[:n]]
-            cut = -leaders["loss"][-1] if len(leaders) == n else -np.inf
-        winners = pa.Table.from_batches(_in_threads(fetch, np.unique(leaders["chunk"])), schema)
-        return winners.take(np.argsort(np.argsort(leaders["chunk"], kind="stable")))
-
-    def _chunks(self, where: Filter) -> Iterator[Chunk]:
-        n_rows = 0
-        for part in self._folder.parts:
-            with self._folder.open(part) as file:
-                metadata = pq.read_metadata(file)
-            n_rows += metadata.num_rows
-            chunks = (
-                Chunk(self._folder, part, metadata, k) for k in range(metadata.num_row_groups)
-            )
-            yield from (chunk for chunk in chunks if len(chunk) and where.may_match(chunk))
-        if n_rows != (written := self._folder.manifest.n_rows):
-            raise InputError(
-                f"The screen in {self._folder.path} wrote {written:,} rows, but its files hold"
-                f" {n_rows:,}. Copy it again, or rerun it with --overwrite."
-            )
-
-
-def numbers(column: pa.Array) -> np.ndarray:
-    """A column in NumPy, with NaN for null."""
-    return column.to_numpy(zero_copy_only=False)
+def _schema(folder: FinishedFolder, columns: Sequence[str] | None) -> pa.Schema:
+    with folder.open(folder.parts[0]) as file:
+        types = {
+            c.name: pa.string() if c.name in TEXT_COLUMNS else c.type for c in pq.read_schema(file)
+        }
+    wanted = types if columns is None else columns
+    if unknown := [name for name in wanted if name not in types]:
+        raise InputError(f"Pairs have no column {unknown[0]!r}. They have: {', '.join(types)}.")
+    return pa.schema({name: types[name] for name in wanted})
 
 
 def _contenders(
@@ -209,7 +193,7 @@ def _contenders(
     rows: np.ndarray | None = None
     known: list[np.ndarray] = []
     for name in ranking.columns:
-        known.append(numbers(chunk.read([name], rows)[0]))
+        known.append(np.asarray(chunk.read([name], rows)[0]))
         alive = np.flatnonzero(ranking.score(*known) >= cut)
         rows, known = alive if rows is None else rows[alive], [column[alive] for column in known]
         if not rows.size:
@@ -227,7 +211,7 @@ def _among(names: pa.DictionaryArray, wanted: Mapping[str, int] | None) -> np.nd
     if wanted is None:
         return np.ones(len(names), bool)
     listed = pc.is_in(names.dictionary, pa.array(list(wanted), pa.string()))
-    return numbers(listed).take(names.indices.to_numpy())
+    return np.asarray(listed).take(names.indices.to_numpy())
 
 
 def _in_threads(function: Callable[..., T], items: Iterable[object]) -> Iterator[T]:

@@ -1,11 +1,8 @@
 """Users' text and our numbers, as they are shown."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
-if TYPE_CHECKING:
-    from hsicscreen.results.result import Result
+from hsicscreen.results.stored import StoredScreen
 
 FRAGILE_MARK = "*"
 EXTRAPOLATED_MARK = "~"
@@ -47,26 +44,26 @@ def display(hits: pd.DataFrame) -> pd.DataFrame:
     return shown
 
 
-def remarks(hits: pd.DataFrame, result: "Result") -> list[str]:
+def remarks(hits: pd.DataFrame, stored: StoredScreen) -> list[str]:
     """What a reader needs to know beside the rows of `Result.top`."""
-    nonlinear = "excess" in hits
+    manifest, nonlinear = stored.manifest, "excess" in hits
     lines = []
     if not hits.empty:
         less = "excess is nhsic less the larger squared correlation. " if nonlinear else ""
-        lines.append(f"{less}nhsic is from the {result.manifest.estimator} estimator.")
-    elif not result.manifest.n_tests:
+        lines.append(f"{less}nhsic is from the {manifest.estimator} estimator.")
+    elif not manifest.n_tests:
         lines.append("No pair could be tested. Pairs must share --min-samples samples.")
-    elif not result.manifest.n_discoveries:
+    elif not manifest.n_discoveries:
         hint = " With --max-q 1, top lists the strongest all the same."
-        lines.append("No pair is a discovery." + (hint if result.manifest.n_rows else ""))
+        lines.append("No pair is a discovery." + (hint if manifest.n_rows else ""))
     elif nonlinear:
         lines.append("No discovery has more dependence than a monotone trend explains.")
     else:
         lines.append("No discovery meets those conditions.")
-    if nonlinear and result._unordered.any():
-        which = "Three or more categories" if result.manifest.format_version > 1 else "Categories"
+    if nonlinear and stored.unordered.any():
+        which = "Three or more categories" if manifest.format_version > 1 else "Categories"
         lines.append(f"{which} have no order, so their pairs are not ranked here.")
-    if nonlinear and result.manifest.settings["top_k"]:
+    if nonlinear and manifest.settings["top_k"]:
         lines.append("The screen's --top-k went by nhsic, so it may have dropped nonlinear hits.")
     if (hits["method"] == "extrapolated").any():
         lines.append(f"{EXTRAPOLATED_MARK} is extrapolated beyond the measured tail of the null.")

@@ -1,6 +1,6 @@
 """The raw values behind a screen, which its folder does not hold."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from hsicscreen.errors import InputError
+from hsicscreen.results.stored import StoredScreen
 from hsicscreen.settings import resolve
-from hsicscreen.store.manifest import Manifest
 from hsicscreen.store.paths import local_path
 
 #: How far a correlation may lie from the screen's, which was computed in float32.
@@ -24,77 +25,70 @@ MOST_CHECKED = 24
 class RawValues:
     """Rereads variables from the frames that were screened, or from unchanged files."""
 
-    def __init__(self, manifest: Manifest, tables: Mapping[str, Any]) -> None:
-        self._manifest = manifest
-        self._in_memory = {
-            role: table for role, table in tables.items() if manifest.inputs[role].path is None
-        }
+    def __init__(self, stored: StoredScreen, tables: Mapping[str, Any]) -> None:
+        self._stored, self._inputs = stored, stored.manifest.inputs
+        self._in_memory = {role: t for role, t in tables.items() if self._inputs[role].path is None}
         self._columns: dict[str, pd.Series] = {}
 
     def read(
-        self, names: Iterable[str], data: Any, kept: pd.DataFrame, pairs: Callable[[], pd.DataFrame]
+        self, names: Iterable[str], data: Any, hits: pd.DataFrame | None = None
     ) -> pd.DataFrame:
         """A column for each name. `data` stands in for the table, or holds tables by role.
 
-        Values that no fingerprint vouches for must agree with `kept` and with the rows of `pairs`.
+        Values that no fingerprint vouches for must agree with `hits`, or with their stored pairs.
         """
         names = list(dict.fromkeys(names))
         if data is None and self._columns.keys() >= set(names):
             return pd.DataFrame({name: self._columns[name] for name in names})
-        values = self._reread(names, self._by_role(data))
+        values = self._reread(names, {} if data is None else self._by_role(data))
         if names and (data is not None or self._in_memory):
-            self._check(values, kept.set_index("name"), pairs())
+            self._check(values, hits)
         if data is None:
             self._columns.update(values.items())
         return values
 
-    @property
-    def _adjusts(self) -> bool:
-        return bool(self._manifest.settings["strata"] or self._manifest.settings["covariates"])
-
     def _by_role(self, data: Any) -> dict[str, Any]:
         from hsicscreen.tables import fingerprint
 
-        if data is None:
-            return {}
-        is_by_role = isinstance(data, Mapping) and data.keys() <= self._manifest.inputs.keys()
+        is_by_role = isinstance(data, Mapping) and data.keys() <= self._inputs.keys()
         given = dict(data) if is_by_role else {"table": data}
         for role, table in given.items():
-            recorded, suffix = self._manifest.inputs[role], None
-            if isinstance(table, str | PathLike):
-                suffix = local_path(table).suffix
+            recorded = self._inputs[role]
+            suffix = local_path(table).suffix if isinstance(table, str | PathLike) else None
             # Adjusted correlations cannot be recomputed here, so only the fingerprint can tell.
             is_alike = suffix == (recorded.path and Path(recorded.path).suffix)
-            if self._adjusts and is_alike and fingerprint(table) != recorded.fingerprint:
+            if self._stored.adjusts and is_alike and fingerprint(table) != recorded.fingerprint:
                 raise _another_table(f"{role!r} has other contents")
         return given
 
-    def _check(self, values: pd.DataFrame, kept: pd.DataFrame, pairs: pd.DataFrame) -> None:
-        if len(values) != self._manifest.n_samples:
-            raise _another_table(
-                f"it has {len(values):,} samples, not {self._manifest.n_samples:,}"
-            )
+    def _check(self, values: pd.DataFrame, hits: pd.DataFrame | None) -> None:
+        kept, n_samples = self._stored.kept.set_index("name"), self._stored.manifest.n_samples
+        if len(values) != n_samples:
+            raise _another_table(f"it has {len(values):,} samples, not {n_samples:,}")
         for name, column in values.items():
-            kind = "numeric" if pd.api.types.is_numeric_dtype(column) else "categorical"
+            kind = "numeric" if is_numeric_dtype(column) else "categorical"
             if (kind, column.count()) != tuple(kept.loc[name, ["kind", "n"]]):
                 raise _another_table(f"{name!r} has other values")
-        if not self._adjusts:
-            for x, y, stored in pairs[["x", "y", "pearson"]].dropna().to_numpy():
-                if not abs(_correlation(values[[x, y]].dropna()) - abs(stored)) < TOLERANCE:
-                    raise _another_table(f"{x!r} and {y!r} have another correlation")
+        if self._stored.adjusts:
+            return
+        if hits is None:
+            hits = self._stored.rows(among=values.columns[:MOST_CHECKED]).read_pandas()
+        for x, y, pearson in hits[["x", "y", "pearson"]].dropna().to_numpy():
+            if not abs(_correlation(values[[x, y]].dropna()) - abs(pearson)) < TOLERANCE:
+                raise _another_table(f"{x!r} and {y!r} have another correlation")
 
     def _reread(self, names: list[str], given: Mapping[str, Any]) -> pd.DataFrame:
         from hsicscreen.tables import read_variables
 
         tables = {**self._in_memory, **given}
-        tables |= {role: self._file(role) for role in self._manifest.inputs if role not in tables}
+        tables |= {role: self._file(role) for role in self._inputs if role not in tables}
         table = tables.pop("table")
-        return read_variables(table, resolve(self._manifest.settings | tables), names)
+        return read_variables(table, resolve(self._stored.manifest.settings | tables), names)
 
     def _file(self, role: str) -> Path:
         from hsicscreen.tables import fingerprint
 
-        recorded = self._manifest.inputs[role]
+        recorded = self._inputs[role]
         problem = f"The input {role!r} was passed from memory, so there is no file to reread."
         if recorded.path is not None:
             path = Path(recorded.path)
@@ -109,19 +103,13 @@ class RawValues:
 
 def power_of_two(values: np.ndarray) -> float:
     """A unit that costs the values no digits, and in which their sums cannot overflow."""
-    return 2.0 ** (np.frexp(np.abs(values).max())[1] - 1)
+    return 2.0 ** (np.frexp(np.abs(values).max(initial=0))[1] - 1)
 
 
 def _correlation(pair: pd.DataFrame) -> float:
     """The size of Pearson's r. Its sign would depend on the order of two categories."""
-    columns = [
-        c.to_numpy(float) if pd.api.types.is_numeric_dtype(c) else pd.factorize(c)[0]
-        for _, c in pair.items()
-    ]
-    with np.errstate(invalid="ignore"):
-        return (
-            abs(np.corrcoef([c / power_of_two(c) for c in columns])[0, 1]) if len(pair) else np.nan
-        )
+    x, y = (c.to_numpy() if is_numeric_dtype(c) else c.factorize()[0] for _, c in pair.items())
+    return abs(pd.DataFrame({"x": x / power_of_two(x), "y": y / power_of_two(y)}).corr().iat[0, 1])
 
 
 def _another_table(sign: str) -> InputError:

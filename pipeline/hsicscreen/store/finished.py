@@ -34,6 +34,14 @@ class FinishedFolder:
     def path(self) -> Path:
         return Path(self._place)
 
+    @property
+    def adjusts(self) -> bool:
+        """Whether the screen had strata or covariates."""
+        return bool(self.manifest.settings["strata"] or self.manifest.settings["covariates"])
+
+    def variables(self) -> pd.DataFrame:
+        return self.frame("variables.parquet")
+
     def open(self, name: str) -> pa.MemoryMappedFile:
         """A screen's manifest is replaced before its files are, so it is checked after opening."""
         try:

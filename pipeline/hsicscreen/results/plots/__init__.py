@@ -1,7 +1,7 @@
 """`result.plot`: fetches what each plot needs, and hands it to the module that draws it."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,10 +15,8 @@ from hsicscreen.results.plots.network import draw_network
 from hsicscreen.results.plots.scatter import caption, draw_pair
 from hsicscreen.results.plots.significance import draw_histogram, draw_null, draw_qq
 from hsicscreen.results.plots.spearman import draw_versus_spearman
-from hsicscreen.results.scan import STRONGEST, Filter
-
-if TYPE_CHECKING:
-    from hsicscreen.results.result import Result
+from hsicscreen.results.queries import Queries
+from hsicscreen.results.scan import STRONGEST, Filter, best
 
 #: The most variables that a heatmap picks for itself; more cannot be labelled legibly.
 HEATMAP_VARIABLES = 40
@@ -34,7 +32,7 @@ class Plots:
     read, before any strata or covariates were removed.
     """
 
-    def __init__(self, result: "Result") -> None:
+    def __init__(self, result: Queries) -> None:
         self._result = result
         self._label = f"nhsic ({result.manifest.estimator})"
 
@@ -79,7 +77,7 @@ class Plots:
     def heatmap(self, variables: Iterable[str] | None = None, *, ax: Axes | None = None) -> Axes:
         """`nhsic` among some variables, clustered. By default, those of the strongest pairs."""
         if variables is None and self._result.manifest.n_variables > HEATMAP_VARIABLES:
-            ends = self._result._files.best(HEATMAP_VARIABLES**2, Filter(), STRONGEST, ["x", "y"])
+            ends = best(self._result.stored, HEATMAP_VARIABLES**2, Filter(), STRONGEST, ["x", "y"])
             variables = pd.unique(ends.to_pandas().to_numpy().ravel())[:HEATMAP_VARIABLES]
         matrix = self._result.matrix("nhsic", variables)
         return draw_heatmap(ax or new_axes(7.5, 6.5), matrix, self._label)
@@ -87,7 +85,7 @@ class Plots:
     def versus_spearman(self, *, hits: pd.DataFrame | None = None, ax: Axes | None = None) -> Axes:
         """`nhsic` against |Spearman's ρ|, with `hits` or the top nonlinear ones ringed."""
         hits = self._result.top(nonlinear=True, check=False) if hits is None else hits
-        batches = self._result._files.scan(Filter(), ["spearman", "nhsic"])
+        batches = self._result.stored.rows(["spearman", "nhsic"])
         return draw_versus_spearman(ax or new_axes(6.0, 4.5), batches, hits, self._label)
 
     def pvalues(self, *, ax: Axes | None = None) -> Axes:
@@ -111,7 +109,7 @@ class Plots:
 
         settings = self._result.manifest.settings
         pair = self._values(x, y, data).dropna()
-        caveats = ["unadjusted"] if settings["strata"] or settings["covariates"] else []
+        caveats = ["unadjusted"] if self._result.stored.adjusts else []
         if len(pair) > NULL_SAMPLES:
             caveats.append(f"{NULL_SAMPLES:,} of {len(pair):,} samples")
             pair = pair.sample(NULL_SAMPLES, random_state=np.random.default_rng(settings["seed"]))
@@ -134,7 +132,7 @@ class Plots:
     ) -> Axes:
         """`hits`, or the pairs that `Result.top` selects, as a network."""
         hits = self._result.top(n, check=False, **selection) if hits is None else hits
-        nonlinear = by_excess(self._result.manifest).admits(hits)
+        nonlinear = by_excess(self._result.stored).admits(hits)
         return draw_network(ax or new_axes(9.0, 7.0), hits, nonlinear)
 
     def _values(self, x: str, y: str, data: Any) -> pd.DataFrame:

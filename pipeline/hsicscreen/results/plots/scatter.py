@@ -44,7 +44,7 @@ MOST_DIGITS = 100
 
 
 @dataclass(frozen=True)
-class Scale:
+class Placement:
     """Where a variable's samples lie along an axis."""
 
     positions: np.ndarray
@@ -53,7 +53,7 @@ class Scale:
     categories: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, values: pd.Series) -> "Scale":
+    def of(cls, values: pd.Series) -> "Placement":
         if not pd.api.types.is_numeric_dtype(values):
             codes, names = pd.factorize(values, sort=True)
             common = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:LEVELS])
@@ -85,7 +85,7 @@ def draw_pair(ax: Axes, pair: pd.DataFrame) -> Axes:
     if pair.empty:
         return say(ax, "No samples in common")
     pair = pd.concat([_drawable(values) for _, values in pair.items()], axis=1)
-    x, y = (Scale.of(values) for _, values in pair.items())
+    x, y = (Placement.of(values) for _, values in pair.items())
     spots, counts = np.unique(x.positions + 1j * y.positions, return_counts=True)
     if (x.gap and y.gap) or (len(spots) <= len(pair) / 2 and not (x.gap or y.gap)):
         _bubbles(ax, spots, counts)
@@ -136,7 +136,7 @@ def _bubbles(ax: Axes, spots: np.ndarray, counts: np.ndarray) -> None:
     ax.margins(max(0.08, 0.7 / across))
 
 
-def _strips(ax: Axes, x: Scale, y: Scale) -> None:
+def _strips(ax: Axes, x: Placement, y: Placement) -> None:
     """Spread each level's samples across a strip, and bar its median."""
     levels, measured = (x, y) if x.gap else (y, x)
     half = STRIP_WIDTH * levels.gap / 2

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
 from hsicscreen.results.plots.canvas import ACCENT, DENSITY, GREY, finish, say
-from hsicscreen.results.scan import numbers
 
 #: Pairs are counted on a grid with this many steps a side, so that any number of them fit.
 STEPS = 250
@@ -27,8 +26,8 @@ def draw_versus_spearman(
     """The few negative values of an unbiased `nhsic` are drawn at 0."""
     counts = np.zeros((STEPS + 1) ** 2, np.int64)
     for batch in batches:
-        across = np.rint(STEPS * np.abs(numbers(batch["spearman"])).clip(0, 1))
-        cells = across * (STEPS + 1) + np.rint(STEPS * numbers(batch["nhsic"]).clip(0, 1))
+        across = np.rint(STEPS * np.abs(batch["spearman"]).clip(0, 1))
+        cells = across * (STEPS + 1) + np.rint(STEPS * np.asarray(batch["nhsic"]).clip(0, 1))
         counts += np.bincount(cells[~np.isnan(cells)].astype(np.intp), minlength=len(counts))
     occupied = np.flatnonzero(counts)
     if not occupied.size:

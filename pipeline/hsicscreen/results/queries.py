@@ -1,0 +1,233 @@
+"""The questions that a finished screen answers with a frame or a graph."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from hsicscreen.errors import InputError
+from hsicscreen.results.fragility import fragile
+from hsicscreen.results.matrices import clump, spread
+from hsicscreen.results.network import graph
+from hsicscreen.results.nonlinear import excess
+from hsicscreen.results.stored import Names, StoredScreen, row_count
+from hsicscreen.results.values import RawValues
+
+if TYPE_CHECKING:
+    import networkx
+
+
+class Queries:
+    """The part of `Result` that its plots, report and exports are made from.
+
+    `tables` are those that were screened, by role: "table", "against" and "samples".
+    """
+
+    def __init__(
+        self, directory: str | PathLike[str], tables: Mapping[str, Any] | None = None
+    ) -> None:
+        self.stored = StoredScreen(directory)
+        self.manifest = self.stored.manifest
+        self._values = RawValues(self.stored, tables or {})
+
+    @property
+    def directory(self) -> Path:
+        """The screen's folder."""
+        return self.stored.path
+
+    @property
+    def variables(self) -> pd.DataFrame:
+        """Every input variable, with the reason if it was left out."""
+        return self.stored.variables()
+
+    @property
+    def pvalue_counts(self) -> pd.DataFrame:
+        """How many of all the tests, kept or not, had each p-value."""
+        return self.stored.frame("pvalue_counts.parquet")
+
+    def pairs(
+        self,
+        involving: Names | None = None,
+        *,
+        among: Names | None = None,
+        max_q: float | None = None,
+        min_nhsic: float | None = None,
+        columns: Sequence[str] | None = None,
+    ) -> pd.DataFrame:
+        """Read the pairs that meet every condition given, in the order of the files.
+
+        Parameters
+        ----------
+        involving : str or list of str, optional
+            One variable of the pair is among these.
+        among : list of str, optional
+            Both variables are among these; with `involving`, the other variable is.
+        max_q, min_nhsic : float, optional
+            The largest q-value and the smallest `nhsic`.
+        columns : list of str, optional
+            The columns to read; by default all.
+
+        Returns
+        -------
+        DataFrame
+            All the matching rows, in memory. `batches` gives them a piece at a time.
+        """
+        rows = self.stored.rows(
+            columns, involving=involving, among=among, max_q=max_q, min_nhsic=min_nhsic
+        )
+        return rows.read_pandas()
+
+    def batches(
+        self, involving: Names | None = None, *, columns: Sequence[str] | None = None, **where: Any
+    ) -> Iterator[pd.DataFrame]:
+        """Yield the rows of `pairs`, which takes the same arguments, a row group at a time."""
+        for batch in self.stored.rows(columns, involving=involving, **where):
+            yield batch.to_pandas()
+
+    def partners(
+        self,
+        variable: str,
+        n: int | None = None,
+        *,
+        max_q: float | None = None,
+        min_nhsic: float | None = None,
+    ) -> pd.DataFrame:
+        """One variable's pairs, by falling `nhsic`.
+
+        Parameters
+        ----------
+        variable : str
+        n : int, optional
+            How many to return; by default all, significant or not.
+        max_q, min_nhsic : float, optional
+            The largest q-value and the smallest `nhsic`.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `pairs`, with `partner` in place of `x` and `y`.
+        """
+        rows = self.pairs([variable], max_q=max_q, min_nhsic=min_nhsic)
+        x, y = rows.pop("x"), rows.pop("y")
+        rows.insert(0, "partner", y.where(x == str(variable), x))
+        rows = rows.sort_values("nhsic", ascending=False, kind="stable", ignore_index=True)
+        return rows if n is None else rows.head(row_count(n))
+
+    def top(
+        self,
+        n: int = 20,
+        *,
+        nonlinear: bool = False,
+        check: bool = True,
+        data: Any = None,
+        **where: Any,
+    ) -> pd.DataFrame:
+        """The strongest discoveries, best first.
+
+        Parameters
+        ----------
+        n : int
+            The most rows to return.
+        nonlinear : bool
+            Rank by `excess`, which is `nhsic` less the larger squared correlation, and drop pairs
+            that have no more of it than chance or a monotone step gives. Three or more categories
+            have no order for a trend to follow, so their pairs are not ranked.
+        check : bool
+            Reread the raw values to fill in `fragile`.
+        data : table, optional
+            The input, if it has moved or was passed from memory.
+        **where
+            `involving`, `among`, `max_q` and `min_nhsic`, as in `pairs`. `max_q` defaults to the
+            screen's alpha.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `pairs`, `excess` if nonlinear, and `fragile`: whether the hit rests on
+            a handful of samples. If the input cannot be reread, `fragile` is null and
+            `attrs["unchecked"]` says why.
+        """
+        hits = self.stored.edges(n, nonlinear=nonlinear, **where).read_pandas()
+        if nonlinear:
+            hits["excess"] = excess(*(hits[c].to_numpy() for c in ("nhsic", "spearman", "pearson")))
+        hits["fragile"] = pd.Series(pd.NA, hits.index, "boolean")
+        if not check or hits.empty:
+            return hits
+        try:
+            values = self._values.read([*hits["x"], *hits["y"]], data, hits)
+        except InputError as error:
+            if data is not None:
+                raise
+            hits.attrs["unchecked"] = str(error)
+        else:
+            hits["fragile"] = fragile(hits, values, self.manifest.settings)
+        return hits
+
+    def matrix(
+        self, column: str = "nhsic", variables: Names | None = None, against: Names | None = None
+    ) -> pd.DataFrame:
+        """One column of the pairs as a labelled matrix.
+
+        Parameters
+        ----------
+        column : str
+        variables, against : list of str, optional
+            The labels of the rows and of the columns. By default the matrix is square, or for a
+            screen with two sides it sets the first against the second.
+
+        Returns
+        -------
+        DataFrame
+            NaN for pairs that were not tested or not kept. The diagonal of `nhsic` and of the
+            correlations is 1.
+        """
+        return spread(self.stored, column, variables, against)
+
+    def groups(self, min_nhsic: float = 0.8) -> pd.DataFrame:
+        """Groups of redundant variables, each with a representative that can stand for it.
+
+        Parameters
+        ----------
+        min_nhsic : float
+            Each member and its representative are a discovery at least this strong. For normal
+            variables, the default is a correlation of about 0.95.
+
+        Returns
+        -------
+        DataFrame
+            A row per grouped variable: `group`, `name`, `representative`, and `nhsic` between them.
+        """
+        if self.manifest.n_left is not None:
+            raise InputError("Groups need a screen of all pairs, with no --against or --target.")
+        return clump(self.stored.edges(min_nhsic=min_nhsic), list(self.stored.kept["name"]))
+
+    def to_networkx(self, n: int | None = None, **selection: Any) -> "networkx.Graph":
+        """The discoveries as an undirected graph.
+
+        Parameters
+        ----------
+        n : int, optional
+            Keep the n strongest edges; by default all.
+        **selection
+            `nonlinear`, `involving`, `among`, `max_q` and `min_nhsic`, as in `top`.
+
+        Returns
+        -------
+        networkx.Graph
+            Edges carry the columns of `pairs`, and `nhsic` again as `weight`.
+        """
+        return graph(self.stored.edges(n, **selection), self.stored.kept)
+
+    def values(self, variables: Names, *, data: Any = None) -> pd.DataFrame:
+        """The raw values of some variables among the screen's samples.
+
+        Parameters
+        ----------
+        variables : str or list of str
+        data : table or dict, optional
+            The input, if it has moved or was passed from memory. A dict gives several tables by
+            role: "table", "against" and "samples".
+        """
+        return self._values.read(self.stored.numbered(variables), data)
