@@ -127,6 +127,13 @@ def test_shared_outliers_are_fragile_and_a_trend_is_not(kernel):
     assert surviving_share(pd.DataFrame({"x": x, "y": x + y / 3}) * 1e200, settings) > 1 / 2
 
 
+@pytest.mark.filterwarnings("error")
+def test_one_value_at_the_end_of_the_floats_does_not_upset_the_check():
+    x, y = np.random.default_rng(0).normal(size=(2, 100))
+    pair = pd.DataFrame({"x": np.r_[3e307, x[1:] / 100], "y": x + y / 3})
+    assert surviving_share(pair, {"kernel": "gaussian", "ranks": False, "bandwidth": None}) > 1 / 2
+
+
 def test_remarks_say_which_pairs_the_ranking_could_not_see(study):
     table = study[["<u>a</u>", "$x_1$"]].assign(site=list("abcd") * 50)
     result = hsicscreen.screen(table, top_k=1, progress=False)

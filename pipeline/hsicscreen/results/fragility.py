@@ -55,7 +55,7 @@ def _dependence(table: np.ndarray, k: np.ndarray, m: np.ndarray) -> tuple[float,
     influence = a @ (table / n) @ b
     chance = (p @ a.diagonal()) * (q @ b.diagonal()) / (n - 1)
     scale = np.sqrt((p @ a**2 @ p) * (q @ b**2 @ q))
-    return ((influence * table).sum() / n - chance) / scale, influence
+    return ((influence * table).sum() / n - chance) / (scale or np.inf), influence
 
 
 def _centred(gram: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -79,5 +79,6 @@ def _levels(values: pd.Series, settings: Mapping[str, Any]) -> tuple[np.ndarray,
     name = settings["kernel"] if settings["kernel"] in FAMILIES else "gaussian"
     kernel = Kernel(name, settings["bandwidth"] and settings["bandwidth"] / unit)
     levels = np.bincount(codes, x) / counts
-    with np.errstate(over="ignore"):  # As a column, the levels need no compiled code.
-        return codes, kernel.points(levels[:, None], counts).gram()
+    # As a column, the levels need no compiled code. Two that overflow together count as equal.
+    with np.errstate(over="ignore", invalid="ignore"):
+        return codes, np.nan_to_num(kernel.points(levels[:, None], counts).gram(), nan=1.0)
