@@ -3,33 +3,35 @@
 The bytes for each value, pair and row were measured. Mapped blocks count, as in a batch queue.
 """
 
+import ctypes
 import math
+from contextlib import suppress
+
+import pyarrow as pa
 
 from hsicscreen.run.budget import widest_shard
 from hsicscreen.run.factoring import VALUES_READ
 from hsicscreen.run.job import FACTORED, Job
 from hsicscreen.run.tiling import PART_ROWS
-from hsicscreen.tables.table import BLOCK_CELLS
 
 Terms = dict[str, float]
 
 #: Panels of a product, histograms and the like.
-_WORKSPACE = 35 * 10**6
+_WORKSPACE = 60 * 10**6
 #: For each pair of a tile: to test it, for each further scale, with gaps, to pool and to keep it.
 _TEST, _FURTHER_SCALE, _GAPS, _POOL, _KEEP = 36, 24, 70, 30, 80
-#: For each value of a tile's side, and each feature of a sample whose tail is followed.
-_TILE_VALUE, _TAIL_FEATURE = 10, 62
+#: For each value of a tile's side, and each feature of a sample in a shard and in a tail.
+_TILE_VALUE, _SHARD_FEATURE, _TAIL_FEATURE = 10, 16, 40
 #: For each row on its way into Parquet, and into a matrix.
 _PART_ROW, _MATRIX_ROW = 75, 50
 #: In the driver, for each variable, tile, strongest partner, and such partner that is merged.
 _VARIABLE, _TILE, _PARTNER, _MERGED_PARTNER = 500, 1000, 8, 120
-#: For each value of a batch that is read, and the values that a byte of a file may hold.
-_READ_VALUE, _VALUES_PER_FILE_BYTE = 50, 1
+#: For each byte of input, up to what the readers' batches hold.
+_READ_BYTE, _MOST_READ = 12, 330 * 10**6
 
 
-def reading(file_bytes: int) -> Terms:
-    values = min(BLOCK_CELLS, _VALUES_PER_FILE_BYTE * file_bytes)
-    return {"workspace": _WORKSPACE, "a batch of values": _READ_VALUE * values}
+def reading(input_bytes: float) -> Terms:
+    return {"workspace": _WORKSPACE, "a batch of input": min(_READ_BYTE * input_bytes, _MOST_READ)}
 
 
 def driver(job: Job) -> Terms:
@@ -57,15 +59,15 @@ def permuting(job: Job, _kept_share: float) -> Terms:
     side, scales = widest_shard(job.n_samples), len(job.recipe.kernels)
     return {
         "workspace": _WORKSPACE,
-        "blocks": block_bytes(job),
+        "blocks": 1.5 * block_bytes(job),
         "shuffled samples": 2 * side * job.n_samples * 4 * (1 + 2 * scales),
+        "a pair's features": _SHARD_FEATURE * _features(job),
         "scores": side**2 * (_pair_bytes(job) + _POOL),
     }
 
 
 def following_tails(job: Job, _kept_share: float) -> Terms:
-    features = job.n_samples * job.footprint.test_rank * len(job.recipe.kernels)
-    return {"workspace": _WORKSPACE, "a pair's features": _TAIL_FEATURE * features}
+    return {"workspace": _WORKSPACE, "a pair's features": _TAIL_FEATURE * _features(job)}
 
 
 def testing(job: Job, kept_share: float) -> Terms:
@@ -74,7 +76,7 @@ def testing(job: Job, kept_share: float) -> Terms:
     keeping = _KEEP * job.recipe.dtype().itemsize / 4 * min(1.0, 10 * kept_share)
     return {
         "workspace": _WORKSPACE,
-        "blocks": (2 if kept_share > 0.01 else 1.5) * block_bytes(job),
+        "blocks": (2.5 if kept_share > 0.01 else 1.5) * block_bytes(job),
         "samples": _TILE_VALUE * max(job.pairs.widest) * job.n_samples,
         "scores": pairs * _pair_bytes(job),
         "estimates": pairs * keeping,
@@ -90,11 +92,22 @@ def writing_matrices(job: Job, _kept_share: float) -> Terms:
     return {"workspace": _WORKSPACE, "rows": _MATRIX_ROW * job.pairs.n_pairs}
 
 
+def release_freed() -> None:
+    """Allocators hold on to what a stage has freed, in pieces that the next one cannot use."""
+    pa.default_memory_pool().release_unused()
+    with suppress(AttributeError, TypeError):  # Only glibc has it.
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def block_bytes(job: Job) -> float:
     """Of the largest block: foreseen, until it is known."""
     if job.scratch.has(FACTORED):
         return job.scratch.load(FACTORED).block_bytes
     return (max(job.pairs.widest) - 1) * job.footprint.mean_bytes + job.footprint.most_bytes
+
+
+def _features(job: Job) -> int:
+    return job.n_samples * job.footprint.test_rank * len(job.recipe.kernels)
 
 
 def _pair_bytes(job: Job) -> int:

@@ -11,7 +11,7 @@ from hsicscreen.run.cluster import PROCESS_BYTES, local_capacity
 from hsicscreen.run.job import FACTORED, Job
 from hsicscreen.run.publishing import expected_rows
 from hsicscreen.run.reading import read_tables, resamples_warnings
-from hsicscreen.run.stages import has_matrices, kept_share, stages_of
+from hsicscreen.run.stages import dearest_stage, has_matrices, kept_share, task_bytes
 from hsicscreen.run.trial import try_out
 from hsicscreen.settings import Settings
 from hsicscreen.statistic.factors import SHORT
@@ -60,13 +60,12 @@ def plan_screen(table: Any, settings: Settings, directory: Path) -> Plan:
     scratch, start = Scratch(directory), time.perf_counter()
     ingested = read_tables(table, settings, scratch)
     job, reading = ingested.start(settings, scratch), time.perf_counter() - start
+    _workers(job)  # A trial, too, must fit in memory.
     seconds = try_out(job, ingested.design)
 
     pairs, factored = job.pairs, scratch.load(FACTORED)
     share, n_rows = kept_share(job, unknown=1), expected_rows(job)
-    driver_bytes = int(sum(memory.driver(job).values()))
-    task_bytes = max(int(sum(stage.memory(job, share).values())) for stage in stages_of(job))
-    workers, processes = _workers(job, task_bytes)
+    workers, processes, memory_bytes = _workers(job)
     factoring = min(workers, len(pairs.blocks), processes if job.n_samples <= SHORT else workers)
     working = seconds.pop("Factoring") / factoring + sum(seconds.values()) / min(
         workers, pairs.n_tiles
@@ -87,7 +86,7 @@ def plan_screen(table: Any, settings: Settings, directory: Path) -> Plan:
         rank=float(factored.rank.sum(axis=0).mean()),
         n_rows=round(n_rows),
         workers=workers,
-        memory_bytes=processes * PROCESS_BYTES + workers * task_bytes + driver_bytes,
+        memory_bytes=memory_bytes,
         disk_bytes=disk_bytes,
         output_bytes=disk.parquet_bytes(job, n_rows) + matrix_bytes,
         seconds=_START_SECONDS + reading + working,
@@ -95,10 +94,14 @@ def plan_screen(table: Any, settings: Settings, directory: Path) -> Plan:
     )
 
 
-def _workers(job: Job, task_bytes: int) -> tuple[int, int]:
-    """Tasks at once, and the processes that run them."""
+def _workers(job: Job) -> tuple[int, int, int]:
+    """Tasks at once, the processes that run them, and the peak memory of all."""
+    title, terms = dearest_stage(job)
     if cluster := job.settings.cluster:
-        each = min(cluster.cores, max(1, (cluster.memory - PROCESS_BYTES) // task_bytes))
-        return cluster.jobs * each, cluster.jobs
-    capacity = local_capacity(job.settings)
-    return capacity.tasks_at_once(task_bytes), capacity.processes
+        peak, processes = int(sum(terms.values())), cluster.jobs
+        workers = processes * min(cluster.cores, max(1, (cluster.memory - PROCESS_BYTES) // peak))
+    else:
+        capacity = local_capacity(job.settings)
+        peak = task_bytes(capacity, title, terms, memory.driver(job))
+        workers, processes = capacity.tasks_at_once(peak), capacity.processes
+    return workers, processes, processes * PROCESS_BYTES + workers * peak

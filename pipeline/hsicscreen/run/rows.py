@@ -51,6 +51,8 @@ class TileTest:
     resampling: Resampling | None
     own_tails: OwnTails
     unbiased: bool
+    #: Whether `hsic` stays below 1, and so fits the type of the other estimates.
+    bounded: bool
     top_k: int | None
     #: Under --top-k, what a pair must reach for each variable of either block.
     bars: list[np.ndarray] | None
@@ -106,7 +108,7 @@ def _part_rows(test: TileTest, part: Part) -> tuple[np.ndarray, Columns]:
     rows |= {"x": part.x[x], "y": part.y[y], "n": pairs.n, "step": step, "method": column(methods)}
     if len(test.recipe.kernels) > 1:
         rows["scale"] = pairs.scale
-    if all(kernel.family.has_bandwidth for kernel in test.recipe.kernels):
+    if test.bounded:
         rows["hsic"] = rows["hsic"].astype(test.recipe.dtype)
     return steps.ravel(), rows
 

@@ -1,5 +1,6 @@
 """A screen from start to finish."""
 
+import math
 import platform
 from importlib.metadata import version
 from pathlib import Path
@@ -13,7 +14,7 @@ from hsicscreen.run.job import Job
 from hsicscreen.run.progress import Progress
 from hsicscreen.run.publishing import N_ROWS, write_summaries
 from hsicscreen.run.reading import Ingested, input_files, read_tables, resamples_warnings
-from hsicscreen.run.stages import kept_share, stages_of, task_bytes
+from hsicscreen.run.stages import dearest_stage, kept_share, stages_of, task_bytes
 from hsicscreen.run.tasks import ResumingRunner
 from hsicscreen.run.tiling import OUTCOME
 from hsicscreen.settings import Settings
@@ -51,7 +52,8 @@ def run_screen(
             for message in (*ingested.study.warnings, *resamples_warnings(job)):
                 progress.say(message)
             _record_job(folder.manifest, job, ingested)
-            _refuse_what_cannot_fit(job, workers)
+            task_bytes(workers.capacity, *dearest_stage(job), memory.driver(job))
+            disk.refuse_too_little(job, kept_share(job, unknown=0))
             folder.begin()
             _run_stages(job, workers, progress)
             write_summaries(scratch, ingested.study.variables)
@@ -62,7 +64,9 @@ def run_screen(
 def _read(
     tables: dict[str, Any], files: dict, settings: Settings, scratch: Scratch, workers: Workers
 ) -> None:
-    task_bytes(workers.capacity, "Reading", memory.reading(sum(s.size for s in files.values())), {})
+    input_bytes = sum(stamp.size for stamp in files.values())
+    input_bytes += sum(4 * math.prod(getattr(table, "shape", [0])) for table in tables.values())
+    task_bytes(workers.capacity, "Reading", memory.reading(input_bytes), {})
     if all(isinstance(table, Path) for table in tables.values()):
         ingested = workers.call(read_tables, tables["table"], settings, scratch)
     else:  # A table in memory is here already.
@@ -74,15 +78,9 @@ def _read(
     scratch.save(_INGESTED, ingested, scratch.values_files())
 
 
-def _refuse_what_cannot_fit(job: Job, workers: Workers) -> None:
-    needs = {stage.title: stage.memory(job, kept_share(job, unknown=1)) for stage in stages_of(job)}
-    dearest = max(needs, key=lambda title: sum(needs[title].values()))
-    task_bytes(workers.capacity, dearest, needs[dearest], memory.driver(job))
-    disk.refuse_too_little(job, kept_share(job, unknown=0))
-
-
 def _run_stages(job: Job, workers: Workers, progress: Progress) -> None:
     for stage in stages_of(job):
+        memory.release_freed()
         terms = stage.memory(job, kept_share(job, unknown=1))
         peak = task_bytes(workers.capacity, stage.title, terms, memory.driver(job))
         stage.run(job, ResumingRunner(job.scratch, workers, progress, stage.title, peak))

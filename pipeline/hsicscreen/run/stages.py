@@ -53,6 +53,13 @@ def kept_share(job: Job, unknown: float) -> float:
     return unknown if waits and not job.scratch.has(CALIBRATION) else tiling.first_cut(job)[1]
 
 
+def dearest_stage(job: Job) -> tuple[str, memory.Terms]:
+    """The title and the memory of the stage whose tasks may need the most."""
+    share = kept_share(job, unknown=1)
+    needs = ((stage.title, stage.memory(job, share)) for stage in stages_of(job))
+    return max(needs, key=lambda need: sum(need[1].values()))
+
+
 def task_bytes(capacity: Capacity, title: str, task: memory.Terms, driver: memory.Terms) -> int:
     """A task's peak with its share of the driver's. Refuses the job if not even one task fits."""
     each, shared = sum(task.values()), sum(driver.values())

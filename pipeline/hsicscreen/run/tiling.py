@@ -105,6 +105,7 @@ def tile_tasks(
             resampling=None if job.is_pooled else resampling,
             own_tails=budget.own_tails(tile, pairs.pairs_in(tile)),
             unbiased=settings.estimator == "unbiased",
+            bounded=settings.kernel_is_bounded,
             top_k=settings.top_k,
             bars=[by_block[block] for block in tile] if by_block else None,
         )

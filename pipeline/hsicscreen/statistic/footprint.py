@@ -16,10 +16,14 @@ from hsicscreen.statistic.spectrum import MOST_GRAM_SAMPLES, MOST_ROOT_ENTRIES
 
 #: A smooth kernel's features: this many, and this many for each stretch. More digits double them.
 _SMOOTH_RANK, _RANK_PER_STRETCH = 6, 1.2
+#: At the usual tolerance, a stretch with less than this share of the samples keeps no feature.
+_NEGLIGIBLE = 5e-5
 #: What a cusp adds where Gram matrices cannot serve, with and without a bandwidth.
 _CUSP_RANK, _DISTANCE_RANK = 240, 90
 #: The Cholesky root has this many times the features that are kept, for smooth and rough kernels.
 _SMOOTH_ROOT, _ROUGH_ROOT = 1.4, 6
+#: The most features that are adjusted for each one that is kept.
+_ADJUSTED_PER_KEPT = 3.5
 #: Of many distinct values, those this close, in stretches, are merged.
 _MERGED_WITHIN, _MOST_UNMERGED = 1 / 400, 4096
 #: The test's features for a numeric variable, and the columns of a table besides the features.
@@ -56,7 +60,7 @@ def footprint(
             )
             stored[-1] += (n if adjusts else points) * (rank + _OTHER_COLUMNS) * item_bytes
             rooting = _ROOT_COPIES * min(root * points, MOST_ROOT_ENTRIES)
-            adjusting = _ADJUSTED_COPIES * min(root, 2 * rank) * n * adjusts
+            adjusting = _ADJUSTED_COPIES * min(root, _ADJUSTED_PER_KEPT * rank) * n * adjusts
             working.append(8 * (max(rooting, adjusting) + _VALUE_COPIES * n))
             if categorical or recipe.exact_test:
                 test_rank = max(test_rank, min(int(rank), CATEGORY_HEAD_CAP))
@@ -75,19 +79,23 @@ def _sizes(
     if kernel.ranks:
         values = values.searchsorted(values) * 1.0
     with np.errstate(all="ignore"):
-        levels = np.unique(values)  # Ties do not narrow the median rule.
+        levels, counts = np.unique(
+            values, return_counts=True
+        )  # Ties do not narrow the median rule.
         spread = levels[len(levels) * 3 // 4] - levels[len(levels) // 4]
-        stretches = levels / (kernel.bandwidth or kernel.width * spread)
-        rank = _SMOOTH_RANK + _RANK_PER_STRETCH * _distinct(np.floor(stretches))
+        places = levels / (kernel.bandwidth or kernel.width * spread)
+        crowds = np.bincount(np.unique(np.floor(places), return_inverse=True)[1], counts)
         if points > _MOST_UNMERGED and not recipe.exact:
-            points = _distinct(np.floor(stretches / _MERGED_WITHIN))
+            points = _distinct(np.floor(places / _MERGED_WITHIN))
+    whole = _SMOOTH_RANK + _RANK_PER_STRETCH * len(crowds)
+    rank = whole - _RANK_PER_STRETCH * np.count_nonzero(crowds < _NEGLIGIBLE * n)
     needs_factors = adjusts or n > MOST_GRAM_SAMPLES
     if family.is_rough and needs_factors:
         rank += _CUSP_RANK + rank if family.has_bandwidth else _DISTANCE_RANK
         return points, min(rank, points), min(_ROUGH_ROOT * rank, points)
     if recipe.tolerance(family, needs_factors) < TOLERANCE:
-        rank *= 2 if recipe.exact else math.sqrt(2)
-    return points, min(rank, points), min(_SMOOTH_ROOT * rank, points)
+        rank = whole = whole * (2 if recipe.exact else math.sqrt(2))
+    return points, min(rank, points), min(_SMOOTH_ROOT * whole, points)
 
 
 def _distinct(ordered: np.ndarray) -> int:
