@@ -99,19 +99,19 @@ def test_joblib_returns_results(expected, backend):
 
 
 def test_repeated_screens_hold_on_to_nothing(expected):
-    def held_after(n_screens):
-        for _ in range(n_screens):
-            screen()
+    def held_after_a_screen():
+        screen()
         toys.wait_until(lambda: not any("hsicscreen" in t.name for t in threading.enumerate()))
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
     try:
-        before = held_after(1)
-        assert held_after(4) - before < 4 * 50_000  # That would be 10 MB in 200 screens.
+        growth = np.diff([held_after_a_screen() for _ in range(4)])
     finally:
         tracemalloc.stop()
+    # Now and then Python replaces its table of interned strings, whose old copy was not traced.
+    assert np.median(growth) < 10**7 / 200
 
 
 def test_screens_in_several_threads_leave_loggers_and_blas_as_they_were(expected):
