@@ -1,5 +1,7 @@
 """Each stage's projection, against the most that it allocates."""
 
+import subprocess
+import sys
 import tracemalloc
 from dataclasses import replace
 
@@ -10,9 +12,8 @@ import pytest
 import hsicscreen
 from building import screened
 from hsicscreen.run import budget, factoring, memory, screen
-from hsicscreen.run.reading import read_tables
+from hsicscreen.run.cluster import PROCESS_BYTES
 from hsicscreen.run.stages import dearest_stage, stages_of
-from hsicscreen.settings import resolve
 from hsicscreen.store import scratch
 
 #: In place of the allowance for all that is small, so that it hides no missing term.
@@ -74,14 +75,21 @@ def test_no_stage_allocates_more_than_its_projection(monkeypatch, table, options
     assert highest <= foreseen[0] <= 3 * highest
 
 
-def test_reading_allocates_no_more_than_its_projection(tmp_path, monkeypatch):
-    normal(2000, 500).to_parquet(path := tmp_path / "table.parquet")
-    monkeypatch.setattr(memory, "_WORKSPACE", 0)
-    tracemalloc.start()
-    read_tables(path, resolve({}), scratch.Scratch(tmp_path))
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert 2000 * 500 * 8 < peak < sum(memory.reading(path.stat().st_size).values())
+READING = """
+import pathlib, sys
+from hsicscreen.run.reading import Scratch, read_tables
+from hsicscreen.settings import resolve
+path = pathlib.Path(sys.argv[1])
+read_tables(path, resolve({}), Scratch(path.parent))
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the process's peak from /proc")
+def test_a_process_that_reads_stays_within_its_projection(tmp_path):
+    normal(200_000, 12).round(3).to_parquet(path := tmp_path / "table.parquet")
+    peak = 1024 * int(subprocess.check_output([sys.executable, "-c", READING, path]))
+    assert peak < PROCESS_BYTES + sum(memory.reading(path.stat().st_size).values()) < 2 * peak
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ from hsicscreen.store.scratch import Key, Scratch
 
 _POOL, _TAILS = Key[Pool]("pool"), Key[list[Tail]]("tails")
 #: Blocks that a task keeps mapped while it follows tails.
-_OPEN_BLOCKS = 6
+OPEN_BLOCKS = 6
 
 
 def draw_pool(job: Job, run: Runner) -> None:
@@ -92,7 +92,7 @@ def _score(scratch: Scratch, pairs: PairSet, shards: list[Shard]) -> Counts:
 
 def _follow(scratch: Scratch, pairs: PairSet, pieces: list[TailPiece]) -> list[Tail]:
     strata, tails = scratch.load(SCORING).strata, []
-    load = lru_cache(_OPEN_BLOCKS)(lambda block: scratch.load(BLOCK.at(block), mapped=True))
+    load = lru_cache(OPEN_BLOCKS)(lambda block: scratch.load(BLOCK.at(block), mapped=True))
 
     def variable(number: Any) -> Block:
         block = int(pairs.block_of(number))

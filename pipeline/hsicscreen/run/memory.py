@@ -10,6 +10,7 @@ from contextlib import suppress
 import pyarrow as pa
 
 from hsicscreen.run.budget import widest_shard
+from hsicscreen.run.calibrating import OPEN_BLOCKS
 from hsicscreen.run.factoring import VALUES_READ
 from hsicscreen.run.job import FACTORED, Job
 from hsicscreen.run.tiling import PART_ROWS
@@ -67,7 +68,12 @@ def permuting(job: Job, _kept_share: float) -> Terms:
 
 
 def following_tails(job: Job, _kept_share: float) -> Terms:
-    return {"workspace": _WORKSPACE, "a pair's features": _TAIL_FEATURE * _features(job)}
+    return {
+        "workspace": _WORKSPACE,
+        "variables of open blocks": min(OPEN_BLOCKS, job.pairs.n_variables)
+        * job.footprint.most_bytes,
+        "a pair's features": _TAIL_FEATURE * _features(job),
+    }
 
 
 def testing(job: Job, kept_share: float) -> Terms:

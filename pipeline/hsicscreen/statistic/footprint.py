@@ -88,7 +88,7 @@ def _sizes(
         if points > _MOST_UNMERGED and not recipe.exact:
             points = _distinct(np.floor(places / _MERGED_WITHIN))
     whole = _SMOOTH_RANK + _RANK_PER_STRETCH * len(crowds)
-    rank = whole - _RANK_PER_STRETCH * np.count_nonzero(crowds < _NEGLIGIBLE * n)
+    rank = whole - _RANK_PER_STRETCH * int(np.count_nonzero(crowds < _NEGLIGIBLE * n))
     needs_factors = adjusts or n > MOST_GRAM_SAMPLES
     if family.is_rough and needs_factors:
         rank += _CUSP_RANK + rank if family.has_bandwidth else _DISTANCE_RANK
