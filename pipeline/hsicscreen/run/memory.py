@@ -98,8 +98,10 @@ def writing_matrices(job: Job, _kept_share: float) -> Terms:
     return {"workspace": _WORKSPACE, "rows": _MATRIX_ROW * job.pairs.n_pairs}
 
 
-def release_freed() -> None:
-    """Allocators hold on to what a stage has freed, in pieces that the next one cannot use."""
+def make_room(task_bytes: int) -> None:
+    """Allocators hold on to what a stage has freed, in pieces that a large task cannot use."""
+    if task_bytes < 2 * _WORKSPACE:
+        return
     pa.default_memory_pool().release_unused()
     with suppress(AttributeError, TypeError):  # Only glibc has it.
         ctypes.CDLL(None).malloc_trim(0)

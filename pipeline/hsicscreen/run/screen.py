@@ -80,9 +80,9 @@ def _read(
 
 def _run_stages(job: Job, workers: Workers, progress: Progress) -> None:
     for stage in stages_of(job):
-        memory.release_freed()
         terms = stage.memory(job, kept_share(job, unknown=1))
         peak = task_bytes(workers.capacity, stage.title, terms, memory.driver(job))
+        memory.make_room(peak)
         stage.run(job, ResumingRunner(job.scratch, workers, progress, stage.title, peak))
         disk.refuse_too_little(job, kept_share(job, unknown=0))
 
