@@ -23,8 +23,8 @@ from hsicscreen.tables.table import unreadable
 
 #: Variables, and values in all, from which the design learns what the covariates do.
 _EXAMPLES, _EXAMPLE_VALUES = 200, 10**7
-#: Memory is foreseen from this many variables, or from all if they are this long: one long
-#: variable can fill it alone.
+#: Memory is foreseen from one variable for every so many values, up to this many variables. Where
+#: each has that many values, all are surveyed: one long variable can fill memory alone.
 _SURVEYED, _LONG = 32, 10_000
 
 
@@ -73,7 +73,8 @@ def read_tables(table: Any, settings: Settings, scratch: Scratch) -> Ingested:
         least_observed=float(kept["n"].min() / n),
     )
     categorical = np.array(kept["kind"] == "categorical")
-    surveyed = _spaced(len(kept), len(kept) if n >= _LONG else _SURVEYED)
+    some = min(_SURVEYED, math.ceil(n * len(kept) / _LONG))
+    surveyed = _spaced(len(kept), len(kept) if n >= _LONG else some)
     variables = ((study.values.read(k, k + 1)[0], categorical[k]) for k in surveyed)
     return Ingested(study, design, recipe, footprint(variables, recipe, design.adjusts))
 

@@ -2,7 +2,7 @@
 
 import math
 import platform
-from importlib.metadata import version
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -120,6 +120,6 @@ def _manifest(tables: dict[str, Any], settings: Settings) -> Manifest:
         versions={
             "hsicscreen": hsicscreen.__version__,
             "python": platform.python_version(),
-            **{name: version(name) for name in libraries},
+            **{name: import_module(name).__version__ for name in libraries},
         },
     )
