@@ -1,11 +1,13 @@
 import gzip
 import pickle
 import sys
+import uuid
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from pyarrow import parquet
 from scipy import io, sparse
 
 from hsicscreen import InputError
@@ -60,6 +62,76 @@ def test_the_folders_of_a_dataset_can_be_strata(read, tmp_path, numbers):
     assert read(tmp_path / "t", strata="batch").study.strata.tolist() == [0] * 10 + [1] * 10
 
 
+def test_folders_keep_their_labels_and_parts_need_no_suffix(read, tmp_path, numbers):
+    for batch, part in (("01", numbers[:10]), ("1", numbers[10:])):
+        (tmp_path / f"t/batch={batch}").mkdir(parents=True)
+        part.to_parquet(tmp_path / f"t/batch={batch}/000000_0", index=False)
+    (tmp_path / "t/README").write_text("Not a part.")
+    found = read(tmp_path / "t", strata="batch")
+    pd.testing.assert_frame_equal(found.frame, numbers)
+    assert found.study.strata.tolist() == [0] * 10 + [1] * 10
+
+
+@pytest.mark.parametrize(
+    ("index", "name"), [(range(20), "donor"), (range(138, 98, -2), "donor"), (range(5, 25), None)]
+)
+def test_a_range_index_gives_the_ids_as_it_does_in_a_frame(read, tmp_path, numbers, index, name):
+    frame = numbers.set_axis(pd.RangeIndex(index, name=name))
+    frame.to_parquet(tmp_path / "t.parquet")
+    frame.to_feather(tmp_path / "t.feather")
+    (tmp_path / "t").mkdir()
+    frame[:7].to_parquet(tmp_path / "t/0.parquet")
+    frame[7:].to_parquet(tmp_path / "t/1.parquet")
+    tables = [tmp_path / "t.parquet", tmp_path / "t.feather", pa.table(frame)]
+    for table in [*tables, tmp_path / "t"] if name else tables:
+        found = read(table, against=frame.a.rename("y")[::-1]).frame
+        np.testing.assert_array_equal(found.y, found.a)
+
+
+def test_a_default_index_in_another_order_is_not_matched_by_position(read, tmp_path, numbers):
+    numbers.to_parquet(tmp_path / "t.parquet")
+    with pytest.raises(InputError, match="in another order"):
+        read(tmp_path / "t.parquet", against=numbers.a[::-1])
+
+
+def test_a_range_index_that_partitioning_lost_is_not_matched_by_position(read, tmp_path, numbers):
+    frame = numbers.rename_axis("donor").assign(batch=["u", "v"] * 10)
+    frame.to_parquet(tmp_path / "t", partition_cols=["batch"])
+    assert read(tmp_path / "t").study.n_samples == 20
+    with pytest.raises(InputError, match="index=True"):
+        read(tmp_path / "t", against=frame.a)
+    frame.to_parquet(tmp_path / "u", partition_cols=["batch"], index=True)
+    found = read(tmp_path / "u", against=frame.a.rename("y")).frame
+    np.testing.assert_array_equal(found.y, found.a)
+
+
+@pytest.mark.parametrize("kind", [pa.uuid(), pa.binary(16), pa.binary()])
+def test_bytes_serve_as_ids(read, tmp_path, numbers, kind):
+    ids = [uuid.UUID(int=2**127 + k) for k in range(20)]
+    table = pa.table(numbers).add_column(0, "key", pa.array([k.bytes for k in ids], kind))
+    parquet.write_table(table, tmp_path / "t.parquet")
+    other = pd.Series(numbers.a.to_numpy(), list(map(str, ids)))[::-1]
+    found = read(tmp_path / "t.parquet", against=other).frame
+    np.testing.assert_array_equal(found, numbers.assign(y=numbers.a))
+
+
+def test_categories_as_polars_gives_them_are_read(read, mixed):
+    codes, labels = pd.factorize(mixed.site)
+    site = pa.DictionaryArray.from_arrays(
+        pa.array(codes, pa.uint32()), pa.array(list(labels), pa.string_view())
+    )
+    read(pa.table(mixed).set_column(3, "site", site)).assert_same(read(mixed))
+
+
+def test_a_footer_past_thrifts_default_limit_is_read(read, tmp_path, numbers):
+    table = pa.table(numbers)
+    with parquet.ParquetWriter(tmp_path / "t.parquet", table.schema) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata({"padding": "x" * 101_000_000})
+    for path in (tmp_path / "t.parquet", tmp_path):
+        read(path).assert_same(read(numbers))
+
+
 def test_a_workbook_with_two_tables_needs_a_choice(read, tmp_path, mixed, numbers):
     def workbook(**sheets):
         with pd.ExcelWriter(tmp_path / "t.xlsx") as writer:
@@ -83,6 +155,13 @@ def test_arrays_are_read_in_any_layout(read, tmp_path, numbers, small_blocks):
     masked = np.ma.masked_greater(values, 1)
     np.testing.assert_array_equal(read(masked).frame, masked.filled(np.nan))
     assert set(read(values > 0).kinds.values()) == {"categorical"}
+
+
+def test_records_and_single_columns_are_read(read, numbers):
+    for table in (numbers.to_records(index=False), numbers.to_dict("list")):
+        read(table).assert_same(read(numbers))
+    for column in (list(numbers.a), pa.array(numbers.a), pd.array(numbers.a), pd.Index(numbers.a)):
+        np.testing.assert_array_equal(read(numbers, against=column).frame.iloc[:, -1], numbers.a)
 
 
 @pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
@@ -128,6 +207,40 @@ def test_a_10x_folder_is_read_and_checked(read, tmp_path, counts, small_blocks):
         read(folder)
 
 
+def test_layers_that_are_stored_by_number_are_found_by_name(read, tmp_path, counts):
+    anndata, h5py = pytest.importorskip("anndata"), pytest.importorskip("h5py")
+    anndata.AnnData(counts * 0.5).write_h5ad(tmp_path / "t.h5ad")
+    with h5py.File(tmp_path / "t.h5ad", "a") as file:  # As anndata writes with compat="0.14".
+        layers = file.require_group("layers")
+        layers.attrs["encoding-version"] = "0.2.0"
+        layers.update(keys=["keys", "a/b"], item_0=counts * 2, item_1=counts)
+    read(tmp_path / "t.h5ad", layer="a/b").assert_same(read(counts))
+    read(tmp_path / "t.h5ad", layer="keys").assert_same(read(counts * 2))
+
+
+def test_only_the_genes_of_10x_data_are_read_unless_more_is_asked(read, tmp_path, counts):
+    h5py = pytest.importorskip("h5py")
+    types = ["Gene Expression"] * 8 + ["Antibody Capture"] * 3 + ["Multiplexing Capture"]
+    io.mmwrite(tmp_path / "matrix.mtx", sparse.coo_array(counts.T))
+    (tmp_path / "barcodes.tsv").write_text("\n".join(counts.index))
+    pd.DataFrame([counts.columns, counts.columns, types]).T.to_csv(
+        tmp_path / "features.tsv", sep="\t", header=False, index=False
+    )
+    matrix = sparse.csr_array(counts)
+    with h5py.File(tmp_path / "t.h5", "w") as file:
+        group = file.create_group("matrix")
+        group.update({key: getattr(matrix, key) for key in ("data", "indices", "indptr")})
+        group.update({"features/id": list(counts), "features/feature_type": types})
+        group["barcodes"] = list(counts.index)
+    for path in (tmp_path / "matrix.mtx", tmp_path / "t.h5"):
+        read(path).assert_same(read(counts.iloc[:, :8]))
+        assert "4 features of the types 'Antibody Capture'" in read(path).notes
+        read(path, feature_types="Antibody Capture").assert_same(read(counts.iloc[:, 8:11]))
+        read(path, feature_types="*").assert_same(read(counts))
+        with pytest.raises(InputError, match=r"'Peaks'.*only 'Gene Expression'"):
+            read(path, feature_types="Peaks")
+
+
 def test_genotypes_keep_their_gaps_and_take_a_byte_each(read, tmp_path):
     bed_reader = pytest.importorskip("bed_reader")
     values = np.random.default_rng(3).choice([0, 1, 2, np.nan], (200, 100))
@@ -167,7 +280,7 @@ def size_on_disk(found):
 
 
 def test_sparse_values_stay_sparse_on_disk(read):
-    matrix = sparse.random_array((2000, 500), density=0.01, rng=0)
+    matrix = sparse.random_array((2000, 500), density=0.01, random_state=0)
     assert size_on_disk(read(matrix)) < 15 * matrix.nnz
 
 

@@ -63,7 +63,7 @@ def test_numbers_in_disguise_do_not_become_categories(read, given, numbers, cell
 def test_odd_labels_stay_categories(read, given, numbers, levels):
     found = read(given(numbers.assign(x=np.resize(levels, 20))))
     assert found.kinds["x"] == "categorical"
-    assert found.frame.x.tolist() == [sorted(levels).index(k) for k in np.resize(levels, 20)]
+    assert found.frame.x.tolist() == [levels.index(k) for k in np.resize(levels, 20)]
 
 
 def test_one_category_typed_two_ways_is_put_to_the_user(read, given, numbers):
@@ -90,6 +90,19 @@ def test_dates_and_free_text_are_left_out_and_listed(read, given):
     assert read(given(frame), categorical="seen").frame.seen.nunique() == 3
     with pytest.raises(InputError, match="over 1,000 categories"):
         read(given(frame), categorical="remark")
+
+
+@pytest.mark.parametrize("spelling", [None, "%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y %H:%M"])
+def test_dates_that_are_called_numeric_become_seconds(read, given, numbers, spelling):
+    days = pd.Series(pd.to_datetime(40 * np.arange(20), unit="D")).mask(numbers.index == 3)
+    table = given(numbers.assign(day=days.dt.strftime(spelling) if spelling else days))
+    expected = np.where(days.isna(), np.nan, 40 * 86400 * np.arange(20))
+    np.testing.assert_array_equal(read(table, numeric="day").frame.day, expected)
+
+
+def test_dates_with_two_readings_are_not_converted(read, given, numbers):
+    with pytest.raises(InputError, match=r"'day'.*like 2024-01-31"):
+        read(given(numbers.assign(day=["01/02/2024", "03/01/2024"] * 10)), numeric="day")
 
 
 def test_a_constant_column_mid_table_shifts_no_label(read, given, numbers):
@@ -129,7 +142,7 @@ def test_numbers_can_be_read_as_categories_and_booleans_as_numbers(read, given, 
     table = given(numbers.assign(zip1=[10, 2, 30, 2] * 5, flag=[True, False] * 10))
     found = read(table, categorical="zip*", numeric="flag")
     assert (found.kinds["zip1"], found.kinds["flag"]) == ("categorical", "numeric")
-    assert found.frame[["zip1", "flag"]][:3].to_numpy().T.tolist() == [[1, 0, 2], [1, 0, 1]]
+    assert found.frame[["zip1", "flag"]][:3].to_numpy().T.tolist() == [[0, 1, 2], [1, 0, 1]]
     with pytest.raises(InputError, match="both"):
         read(table, categorical="zip1", numeric="zip*")
 

@@ -65,11 +65,12 @@ def test_an_index_that_repeats_after_a_concat_is_no_set_of_ids(read, numbers):
 
 def test_ids_further_into_a_sheet_are_not_matched_by_position(read, left):
     ids = "P" + left.sample_id
-    sheet = pd.DataFrame({"batch": [0] * 12 + [1] * 12, "donor": ids[::-1].to_numpy()})
+    sheet = pd.DataFrame({"batch": [0] * 8 + [1] * 16, "donor": ids[::-1].to_numpy()})
     options = {"samples": sheet, "strata": "batch"}
     with pytest.raises(InputError, match="--id-column donor"):
         read(left.assign(sample_id=ids), **options)
-    assert read(left.assign(sample_id=ids), id_column="donor", **options).study.strata[0] == 1
+    strata = read(left.assign(sample_id=ids), id_column="donor", **options).study.strata
+    assert strata.tolist() == [0] * 16 + [1] * 8
 
 
 def test_a_reordered_index_is_not_matched_by_position(read, numbers):
@@ -142,8 +143,8 @@ def test_a_target_that_cannot_be_tested_is_reported(read, numbers):
 
 def test_strata_and_covariates_follow_the_order_of_the_table(read, mixed, left, right):
     study = read(left, samples=right[::-1], strata="site", covariates="smoker,income").study
-    np.testing.assert_array_equal(study.strata, pd.factorize(mixed.site, sort=True)[0])
-    np.testing.assert_array_equal(study.covariates, mixed[["smoker", "income"]].astype(float))
+    np.testing.assert_array_equal(study.strata, pd.factorize(mixed.site)[0])
+    np.testing.assert_array_equal(study.covariates.T, [pd.factorize(mixed.smoker)[0], mixed.income])
     assert study.covariate_is_categorical == (True, False)
 
 

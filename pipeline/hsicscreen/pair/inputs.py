@@ -11,7 +11,9 @@ from hsicscreen.errors import InputError
 from hsicscreen.settings import resolve
 from hsicscreen.statistic.kernels import Kernel, kernels_for
 from hsicscreen.statistic.trimming import margin_for, trimmed_values
+from hsicscreen.tables.formats.frames import refuse_dask
 from hsicscreen.tables.kinds import MAX_CATEGORIES
+from hsicscreen.tables.labels import rounded
 
 KernelFunction = Callable[[np.ndarray, np.ndarray], Any]
 KernelChoice = str | KernelFunction
@@ -108,7 +110,7 @@ def _check_order(x: Any, y: Any) -> None:
 
 
 def _scales(name: str, given: Any, kernel: Any, bandwidth: Any, ranks: bool) -> list[Variable]:
-    values, is_categorical = _values(name, given)
+    values, is_categorical = _values(name, given, isinstance(kernel, str) and kernel == "delta")
     if callable(kernel) or (isinstance(kernel, str) and kernel in (PRECOMPUTED, "delta")):
         if bandwidth is not None or ranks:
             raise InputError(f"bandwidth and ranks do not apply to the kernel of {name}.")
@@ -116,7 +118,7 @@ def _scales(name: str, given: Any, kernel: Any, bandwidth: Any, ranks: bool) -> 
             _check_gram(name, values)
         if kernel != "delta":
             return [Variable(name, values, kernel)]
-        kernel, is_categorical = "gaussian", np.ones_like(is_categorical)
+        kernel = "gaussian"
 
     settings = resolve({"kernel": kernel, "bandwidth": bandwidth, "ranks": ranks})
     kernels = kernels_for(settings.kernel, settings.bandwidth, settings.ranks)
@@ -132,8 +134,9 @@ def _scales(name: str, given: Any, kernel: Any, bandwidth: Any, ranks: bool) -> 
     return [Variable(name, values, scale) for scale in kernels]
 
 
-def _values(name: str, given: Any) -> tuple[np.ndarray, np.ndarray]:
+def _values(name: str, given: Any, are_labels: bool) -> tuple[np.ndarray, np.ndarray]:
     """Numbers of (samples, columns), and which columns are codes of categories."""
+    refuse_dask(given)
     try:
         frame = pd.DataFrame(given.toarray() if hasattr(given, "toarray") else given)
     except (ValueError, TypeError) as error:
@@ -144,14 +147,21 @@ def _values(name: str, given: Any) -> tuple[np.ndarray, np.ndarray]:
     if other := set(kinds) - _NUMBERS - _LABELS:
         raise InputError(f"{name} must hold numbers or labels, and holds {other.pop()} values.")
 
-    is_categorical = np.array([kind in _LABELS for kind in kinds])
+    is_categorical = np.array([are_labels or kind in _LABELS for kind in kinds])
     values = np.full(frame.shape, np.nan)
     for k, (_, column) in enumerate(frame.items()):
         seen = column.notna().to_numpy()
-        values[seen, k] = pd.factorize(column[seen])[0] if is_categorical[k] else column[seen]
+        values[seen, k] = _codes(name, column[seen]) if is_categorical[k] else column[seen]
     if np.isinf(values).any():
         raise InputError(f"{name} holds infinities. Replace them, with NaN if they are missing.")
     return values, is_categorical
+
+
+def _codes(name: str, column: pd.Series) -> np.ndarray:
+    codes, labels = pd.factorize(column)
+    if label := rounded(list(map(str, labels))):
+        raise InputError(f"{name} has labels such as {label}, which lost digits as floats.")
+    return codes
 
 
 def _joint_codes(name: str, values: np.ndarray) -> np.ndarray:

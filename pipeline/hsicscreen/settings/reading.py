@@ -99,6 +99,9 @@ class Reading(Group):
 
     layer: str | None = Field(None, description="The AnnData layer, or raw; by default X.")
     gene_names: Literal["id", "symbol"] = Field("id", description="What names a gene of 10x data.")
+    feature_types: Names = Field(
+        (), description="The features of 10x data to read; by default Gene Expression."
+    )
     sheet: str | None = Field(None, description="The sheet of a workbook; found if not given.")
     skip_columns: Patterns = Field((), description="Annotation columns, with variables in rows.")
     skip_lines: Names = Field((), description="Lines of the first table to ignore: 1-68,70.")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
@@ -33,13 +34,13 @@ class _Column:
 
     def among(self, is_kept: np.ndarray) -> np.ndarray:
         values = self.values[is_kept]
-        return np.unique(values, return_inverse=True)[1] if self.is_categorical else values
+        return pd.factorize(values)[0] if self.is_categorical else values
 
 
 def read_design(views: Sequence[View], settings: Settings) -> Design:
     """Look each name up in the first of `views` that has it."""
     asked = [settings.strata] if settings.strata else []
-    strata = [_column(view, batch) for view, batch in _look_up("strata", asked, views)]
+    strata = [_stratum(*found) for found in _look_up("strata", asked, views)]
     covariates = [
         _covariate(*found) for found in _look_up("covariates", settings.covariates, views)
     ]
@@ -94,6 +95,12 @@ def _look_up(
 def _column(view: View, batch: Batch) -> _Column:
     values = to_dense(batch.values)[0].astype(np.float64)
     return _Column(view.table.names[batch.positions[0]], values, batch.kinds[0] == CATEGORICAL)
+
+
+def _stratum(view: View, batch: Batch) -> _Column:
+    if batch.problems.get(0) != TOO_MANY_CATEGORIES:
+        view.check(batch, np.array([True]))
+    return _column(view, batch)
 
 
 def _covariate(view: View, batch: Batch) -> _Column:

@@ -2,32 +2,33 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hsicscreen.tables.formats import files_of, frames, is_path, resolve_path, singlecell
+from hsicscreen.tables.formats import files_of, frames, is_path, resolve_table, singlecell
 from hsicscreen.tables.table import BLOCK_CELLS, unreadable
 
 
 def fingerprint(table: Any) -> str:
     """A hash of all that is in a table: its files wherever they lie, or its values in memory."""
     digest = hashlib.sha256()
-    for part in _files(table) if is_path(table) else _contents(table):
-        digest.update(part)
+    with unreadable(str(table) if is_path(table) else f"this {type(table).__name__}"):
+        table = resolve_table(table)
+        for part in _files(table) if is_path(table) else _contents(table):
+            digest.update(part)
     return digest.hexdigest()
 
 
-def _files(given: Any) -> Iterator[bytes]:
-    with unreadable(str(given)):
-        path = resolve_path(given)
-        for member in files_of(path):
-            if path.is_dir():  # The names of a dataset's folders hold values.
-                yield member.parent.relative_to(path).as_posix().encode()
-            with member.open("rb") as file:
-                yield hashlib.file_digest(file, "sha256").digest()
+def _files(path: Path) -> Iterator[bytes]:
+    for member in files_of(path):
+        if path.is_dir():  # The names of a dataset's folders hold values.
+            yield member.parent.relative_to(path).as_posix().encode()
+        with member.open("rb") as file:
+            yield hashlib.file_digest(file, "sha256").digest()
 
 
 def _contents(table: Any) -> Iterator[Any]:
@@ -47,11 +48,18 @@ def _contents(table: Any) -> Iterator[Any]:
         for key in table:
             yield repr(key).encode()
             yield from _contents(table[key])
-    elif frames.is_arrow(table):
-        yield from _frame(pa.table(table).to_pandas())
+    elif isinstance(table, pa.Table):
+        yield repr((table.column_names, table.schema.types, table.schema.pandas_metadata)).encode()
+        for batch in table.to_batches(max(1, BLOCK_CELLS // max(1, table.num_columns))):
+            yield batch.serialize()
+        for column in table.columns:  # A batch is serialised without its categories.
+            if pa.types.is_dictionary(column.type):
+                yield repr([chunk.dictionary.to_pylist() for chunk in column.chunks]).encode()
     else:
-        is_array = isinstance(getattr(table, "dtype", None), np.dtype)
-        yield from _array(table if is_array else np.asarray(table))
+        frames.refuse_dask(table)
+        yield from _array(
+            table if isinstance(getattr(table, "dtype", None), np.dtype) else np.asarray(table)
+        )
 
 
 def _array(array: Any) -> Iterator[Any]:
@@ -70,7 +78,9 @@ def _frame(frame: pd.DataFrame) -> Iterator[Any]:
     yield is_plain
     plain, step = np.flatnonzero(is_plain), max(1, BLOCK_CELLS // max(1, len(frame)))
     for start in range(0, len(plain), step):
-        yield np.ascontiguousarray(frames.plain_numbers(frame, plain[start : start + step]))
+        block = frames.read_plain(frame, plain[start : start + step])
+        yield np.ascontiguousarray(block.numbers)
+        yield from (repr(words.text.to_pylist()).encode() for words in block.words.values())
     for column in (frame.index, *(frame.iloc[:, k] for k in np.flatnonzero(~is_plain))):
         yield str(column.dtype).encode()
         hashable = column.map(repr) if column.dtype == object else column

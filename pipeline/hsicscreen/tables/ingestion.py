@@ -21,6 +21,7 @@ from hsicscreen.tables.filters import (
 )
 from hsicscreen.tables.inputs import Side, open_inputs
 from hsicscreen.tables.kinds import CATEGORICAL, NUMERIC
+from hsicscreen.tables.labels import decode
 from hsicscreen.tables.names import listed, matching
 from hsicscreen.tables.pieces import ValuesWriter, to_dense
 from hsicscreen.tables.study import Study
@@ -69,8 +70,7 @@ def read_variables(table: Any, settings: Settings, names: Sequence[str]) -> pd.D
 def _raw(batch: Batch) -> Iterator[np.ndarray | pd.Categorical]:
     for row, values in enumerate(to_dense(batch.values).astype(np.float64)):
         if batch.kinds[row] == CATEGORICAL:
-            codes = np.nan_to_num(values, nan=-1).astype(int)
-            yield pd.Categorical.from_codes(codes, batch.labels[row])
+            yield decode(values, batch.labels[row])
         else:
             yield values
 

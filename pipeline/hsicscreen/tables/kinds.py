@@ -9,10 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hsicscreen.tables.dates import WHEN, to_seconds
+from hsicscreen.tables.labels import encode, rounded
 from hsicscreen.tables.numerals import PLACEHOLDERS, is_placeholder, matches
 from hsicscreen.tables.table import Words
 
 NUMERIC, CATEGORICAL, DATE, TEXT, OTHER = "numeric", "categorical", "date", "text", "other"
+#: The labels of a boolean, which keeps the codes 0 and 1.
+TRUTHS = ("False", "True")
 
 #: Each category adds one to the rank of a variable's factor, and so to the cost of its pairs.
 MAX_CATEGORIES = 1000
@@ -27,12 +31,6 @@ _FEW_UNITS = 3
 #: Cells quoted in a message.
 _SHOWN = 3
 
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = (
-    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?"
-    rf"|\d\d?[- ]{_MONTH}[- ,]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}"
-)
-_DATE = re.compile(rf"({_DAY})([ T].*)?|\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?")
 #: A number with a unit, a currency, a bound or an accountant's minus.
 _MEASURE = re.compile(
     r"[-+−<>~(]?[$€£¥]? ?[-−]?\d+([.,]\d{3})*([.,]\d+)?( ?[-)%‰$€£¥]| ?([^\W\d_]|[°/]){1,12})?"
@@ -56,21 +54,26 @@ def interpret(
     numbers: np.ndarray, words: Words | None, wanted: str | None, locate: Callable[[int], str]
 ) -> Variable:
     """Decide a variable's kind, unless the user has said which is `wanted`."""
-    text = pa.nulls(len(numbers), pa.string()) if words is None else words.text
+    written = pa.nulls(len(numbers), pa.string()) if words is None else words.text
     declared = words and words.declared
+    text = pc.if_else(np.isnan(numbers), written, None)
     vocabulary = vocabulary_of(text)
     if _is_logical(numbers, vocabulary):
         numbers = np.where(text.is_valid(), matches(text, "(?i)true"), numbers)
-        text = pc.if_else(np.isnan(numbers), None, pc.if_else(numbers == 1, "True", "False"))
-        declared = CATEGORICAL
+        is_numeric = wanted == NUMERIC
+        return Variable(NUMERIC, numbers) if is_numeric else Variable(CATEGORICAL, numbers, TRUTHS)
     if wanted == NUMERIC:
-        return Variable(NUMERIC, numbers)
+        return _as_numbers(numbers, text)
     if not (wanted or declared) and PLACEHOLDERS.issuperset(vocabulary):
         return Variable(NUMERIC, numbers)
     if wanted or declared == CATEGORICAL:
-        codes, labels = _encode(numbers, text)
-        is_refused = wanted and len(labels) > MAX_CATEGORIES
-        return Variable(CATEGORICAL, codes, labels, TOO_MANY_CATEGORIES if is_refused else None)
+        codes, labels = encode(numbers, written)
+        problem = _lost_digits(labels)
+        if declared == OTHER:
+            problem = "holds lists or other values that cannot serve as labels."
+        elif wanted and len(labels) > MAX_CATEGORIES:
+            problem = problem or TOO_MANY_CATEGORIES
+        return Variable(CATEGORICAL, codes, labels, problem)
 
     is_word = np.asarray(text.is_valid())
     presence = np.where(is_word | ~np.isnan(numbers), 0, np.nan)
@@ -79,12 +82,24 @@ def interpret(
     census = _Census(numbers[~np.isnan(numbers)], vocabulary, int(is_word.sum()))
     if census.is_numeric:
         return Variable(NUMERIC, numbers, problem=_stray_words(text, vocabulary, locate))
-    if _share(_DATE, vocabulary) > 0.5:
+    if _share(WHEN, vocabulary) > 0.5:
         return Variable(DATE, presence)
-    if census.n_distinct > min(MAX_CATEGORIES, max(_FEW_LEVELS, census.n / 2)):
-        return Variable(TEXT, presence)
-    codes, labels = _encode(numbers, text)
-    return Variable(CATEGORICAL, codes, labels, _near_twins(labels))
+    most = min(MAX_CATEGORIES, max(_FEW_LEVELS, census.n / 2))
+    if census.n_distinct <= most:
+        codes, labels = encode(numbers, written)
+        if len(labels) <= most:
+            return Variable(CATEGORICAL, codes, labels, _lost_digits(labels) or _near_twins(labels))
+    return Variable(TEXT, presence)
+
+
+def _as_numbers(numbers: np.ndarray, text: pa.Array) -> Variable:
+    """Words become gaps, unless the variable is one of dates."""
+    if matches(text, f"^({WHEN.pattern})$").sum() <= np.isfinite(numbers).sum():
+        return Variable(NUMERIC, numbers)
+    if (seconds := to_seconds(text)) is not None:
+        return Variable(NUMERIC, seconds)
+    problem = "has dates that cannot be read in just one way. Write them like 2024-01-31."
+    return Variable(NUMERIC, numbers, problem=problem)
 
 
 class _Census:
@@ -138,17 +153,12 @@ def _is_logical(numbers: np.ndarray, vocabulary: list[str]) -> bool:
     return bool((np.isnan(numbers) | (numbers == 0) | (numbers == 1)).all())
 
 
-def _encode(numbers: np.ndarray, text: pa.Array) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Codes in sorted order of the labels, so that they do not depend on the format."""
-    codes = np.full(len(numbers), np.nan)
-    is_word = np.asarray(text.is_valid())
-    is_number = ~is_word & ~np.isnan(numbers)
-    levels, codes[is_number] = np.unique(numbers[is_number], return_inverse=True)
-    coded = text.drop_null().dictionary_encode()
-    spellings = [unicodedata.normalize("NFC", word) for word in coded.dictionary.to_pylist()]
-    rank = {word: code for code, word in enumerate(sorted(set(spellings)), start=len(levels))}
-    codes[is_word] = np.array([rank[word] for word in spellings])[np.asarray(coded.indices)]
-    return codes, (*(f"{level:.15g}" for level in levels), *rank)
+def _lost_digits(labels: tuple[str, ...]) -> str | None:
+    label = rounded(labels)
+    return label and (
+        f"has labels such as {label}, which were stored as floating-point numbers and have lost"
+        " their last digits. Store them as text."
+    )
 
 
 def _stray_words(text: pa.Array, vocabulary: list[str], locate: Callable[[int], str]) -> str:
@@ -173,7 +183,7 @@ def _stray_words(text: pa.Array, vocabulary: list[str], locate: Callable[[int], 
 def _near_twins(labels: tuple[str, ...]) -> str | None:
     """Male and male are likely one category mistyped, yet the genotypes Aa and aa are two."""
     seen: dict[str, str] = {}
-    for label in labels:
+    for label in sorted(labels):
         key = unicodedata.normalize("NFKC", label).casefold().rstrip(".\0")
         twin = seen.setdefault(key, label)
         if twin != label and not (len(key) == 2 and key[0] == key[1]):

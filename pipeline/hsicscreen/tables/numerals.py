@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hsicscreen.settings import Settings
+from hsicscreen.tables.table import Words
 
 _SPELLINGS = ("NA", "N/A", "n.a.", "NaN", "NULL")
 _SPREADSHEET_ERRORS = ("#N/A", "#NA", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!")
@@ -18,6 +19,9 @@ MISSING = frozenset(
 )
 #: Missing among numbers, but a category among other words: a strand is + or -.
 PLACEHOLDERS = frozenset({"-", "--", "–", "—", "None", "missing", "Missing", "MISSING"})
+
+#: From here on, neighbouring whole numbers are the same float.
+EXACT_BELOW = 2.0**53
 
 #: The mark that groups thousands, for each decimal mark.
 _GROUPING = {".": ",", ",": "."}
@@ -47,11 +51,17 @@ def is_placeholder(cells: pa.Array) -> pa.Array:
     return pc.is_in(cells, pa.array(PLACEHOLDERS))
 
 
+def spelled(value: object) -> str:
+    """A typed value as it would be written. A workbook or a frame stores the ID 1005 as 1005.0."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
 @dataclass(frozen=True)
 class Cells:
     #: NaN for a gap or a word.
     numbers: np.ndarray
-    #: Null for a gap or a number; None if no cell is a word.
+    #: Null for a gap, and for a number unless it would not give its digits back, as 007 and very
+    #: long ones do not: they may be labels. None if all are null.
     words: pa.Array | None
 
 
@@ -87,8 +97,13 @@ class Numerals:
         if self._mark == "." or not has_points:
             with suppress(pa.ArrowInvalid):
                 _to_floats(cells[:_PROBE])  # A cast is slow to fail on many words.
-                return Cells(_to_floats(cells), None)
+                return _with_words(_to_floats(cells), cells, np.zeros(len(cells), bool))
         return self._parse_mixed(cells)
+
+    def read(self, column: pa.Array) -> tuple[np.ndarray, Words]:
+        """Read one variable, and keep its cells as written: as labels, 1.1 is not 1.10."""
+        is_missing = pc.is_in(column, self._missing)
+        return self.parse(column).numbers, Words(pc.if_else(is_missing, None, column))
 
     def _parse_mixed(self, cells: pa.Array) -> Cells:
         numbers = np.full(len(cells), np.nan)
@@ -103,8 +118,7 @@ class Numerals:
         bare = pc.replace_substring_regex(signed, rf"[^-+\deE{self._mark or ''}]", "")
         numbers[is_other] = _to_floats(self._with_points(bare))[np.asarray(others.indices)]
 
-        is_word = is_other & np.isnan(numbers)
-        return Cells(numbers, pc.if_else(is_word, cells, None) if is_word.any() else None)
+        return _with_words(numbers, cells, is_other & np.isnan(numbers))
 
     def _with_points(self, cells: pa.Array) -> pa.Array:
         return pc.replace_substring(cells, ",", ".") if self._mark == "," else cells
@@ -127,6 +141,17 @@ class Numerals:
         has_marks = matches(cells, _AMBIGUOUS).reshape(-1, width).any(axis=0)
         has_whole = matches(cells, r"^-?\d+$").reshape(-1, width).any(axis=0)
         return None if (has_marks & has_whole).any() else mark
+
+
+def _with_words(numbers: np.ndarray, cells: pa.Array, is_word: np.ndarray) -> Cells:
+    is_odd = (numbers >= EXACT_BELOW) | (numbers <= -EXACT_BELOW)
+    # Only a whole number of two or more characters can be padded with zeros.
+    whole = np.flatnonzero(numbers == np.trunc(numbers))
+    whole = whole[np.asarray(pc.binary_length(cells).fill_null(0))[whole] > 1]
+    is_odd[whole] |= np.asarray(pc.starts_with(cells.take(whole), "0"))
+    if is_odd.any():
+        is_word[is_odd] = matches(cells.filter(is_odd), r"^-?\d+$")
+    return Cells(numbers, pc.if_else(is_word, cells, None) if is_word.any() else None)
 
 
 def _to_floats(cells: pa.Array) -> np.ndarray:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
-from hsicscreen.tables.kinds import CATEGORICAL, NUMERIC, interpret
+from hsicscreen.tables.kinds import CATEGORICAL, NUMERIC, TRUTHS, interpret
 from hsicscreen.tables.names import matching, suggestion
 from hsicscreen.tables.pieces import stored, to_dense
 from hsicscreen.tables.table import Matrix, Table, Words
@@ -65,17 +66,19 @@ class View:
         problems = {}
         if values.dtype == bool:
             kinds[wanted != NUMERIC] = CATEGORICAL
-            labels = dict.fromkeys(np.flatnonzero(wanted != NUMERIC).tolist(), ("False", "True"))
+            labels = dict.fromkeys(np.flatnonzero(wanted != NUMERIC).tolist(), TRUTHS)
         if values.dtype not in (np.float32, np.float64):
             values = values.astype(np.float64)
-        values = self._without_sentinels(values)
+        given, values = values, self._without_sentinels(values)
 
         if special := sorted({*block.words, *np.flatnonzero(wanted == CATEGORICAL)} - {*labels}):
             values = to_dense(values).astype(np.float64)
         for row in special:
             words = block.words.get(row)
-            if words and not is_whole:
-                words = Words(words.text.take(self.rows), words.declared)
+            if words:
+                is_sentinel = np.isnan(values[row]) & ~np.isnan(given[row])
+                text = pc.if_else(is_sentinel, None, words.text.take(self.rows))
+                words = Words(text, words.declared)
             variable = interpret(values[row], words, wanted[row], self.locate)
             values[row], kinds[row], labels[row] = variable.values, variable.kind, variable.labels
             if variable.problem:

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from hsicscreen.errors import InputError
-from hsicscreen.tables.formats import columnar, delimited, excel, frames, plink, singlecell
+from hsicscreen.tables.formats import columnar, delimited, excel, foreign, frames, plink, singlecell
 from hsicscreen.tables.table import Request, Table, check_size, unreadable
 from hsicscreen.tables.transpose import transpose
 
-#: Readers by suffix. Anything else is taken for delimited text.
+#: Readers by suffix. Anything else is Parquet, or is taken for delimited text.
 _READERS = {
-    **dict.fromkeys((".parquet", ".pq", ".parq"), columnar.read_parquet),
     **dict.fromkeys((".feather", ".arrow", ".ipc"), columnar.read_feather),
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), excel.read_workbook),
     ".npy": frames.read_npy,
@@ -36,6 +35,18 @@ def is_path(table: Any) -> bool:
     return isinstance(table, str | os.PathLike)
 
 
+def resolve_table(given: Any) -> Any:
+    """The path or the object that a table is read from. What cannot be read is refused."""
+    if not is_path(given):
+        return given if singlecell.is_anndata(given) else frames.as_known(given)
+    path = resolve_path(given)
+    if path.is_dir() or _reader_of(path) is delimited.read_text:
+        foreign.refuse(path)
+    if path.is_dir() and not columnar.parquet_files(path):
+        raise InputError(f"The folder {given} holds neither Parquet files nor a 10x matrix.mtx.")
+    return path
+
+
 def resolve_path(given: str | os.PathLike[str]) -> Path:
     """The main file of a table that was named by its folder, its prefix or a companion."""
     path = Path(given).expanduser()
@@ -49,10 +60,7 @@ def resolve_path(given: str | os.PathLike[str]) -> Path:
                 f"{given} is not a file. A screen reads its input twice: save it first."
             )
         return path
-    matrix = singlecell.find_matrix(path)
-    if not (matrix or columnar.parquet_files(path)):
-        raise InputError(f"The folder {given} holds neither Parquet files nor a 10x matrix.mtx.")
-    return matrix or path
+    return singlecell.find_matrix(path) or path
 
 
 def files_of(path: Path) -> list[Path]:
@@ -70,8 +78,7 @@ def files_of(path: Path) -> list[Path]:
 def open_table(given: Any, request: Request) -> Table:
     """Open a path or a table in memory."""
     with unreadable(request.title):
-        if is_path(given):
-            given = resolve_path(given)
+        given = resolve_table(given)
         reader = _reader_of(given)
         table = reader(given, request)
         check_size(table.title, table.n_samples, len(table.positions))
@@ -88,7 +95,7 @@ def open_table(given: Any, request: Request) -> Table:
 def _reader_of(table: Any) -> Any:
     if not isinstance(table, Path):
         return singlecell.read_anndata if singlecell.is_anndata(table) else frames.reader_of(table)
-    if table.is_dir():
+    if table.is_dir() or columnar.is_parquet(table):
         return columnar.read_parquet
     suffix = Path(table.name.lower().removesuffix(".gz")).suffix
     if suffix != ".mtx":

@@ -2,22 +2,36 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
 from hsicscreen.tables.identifiers import identify
 from hsicscreen.tables.kinds import CATEGORICAL, DATE, OTHER
 from hsicscreen.tables.names import as_names
-from hsicscreen.tables.numerals import Numerals
-from hsicscreen.tables.table import Block, Request, Table, Words
+from hsicscreen.tables.numerals import EXACT_BELOW, Numerals
+from hsicscreen.tables.table import Block, Identifiers, Request, Table, Words
 
 #: Types that Arrow turns into a matrix with no Python for each column.
 _PLAIN = {pa.from_numpy_dtype(code).id for code in "bhiqBHIQfd"}
+_SUFFIXES = (".parquet", ".pq", ".parq")
+#: By default Thrift stops at the footer of a few hundred thousand columns.
+_FOOTER_LIMITS = dict.fromkeys(
+    ("thrift_string_size_limit", "thrift_container_size_limit"), 2**31 - 1
+)
+
+
+def is_parquet(path: Path) -> bool:
+    """Hive and Trino give their parts no suffix."""
+    with path.open("rb") as file:
+        return path.suffix.lower() in _SUFFIXES or file.read(5) == b"PAR1\x15"
 
 
 def parquet_files(folder: Path) -> list[Path]:
@@ -25,9 +39,9 @@ def parquet_files(folder: Path) -> list[Path]:
     return sorted(
         path
         for path in folder.rglob("*")
-        if path.suffix.lower() in (".parquet", ".pq", ".parq")
+        if not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
         and path.is_file()
-        and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
+        and is_parquet(path)
     )
 
 
@@ -36,7 +50,7 @@ def read_parquet(path: Path, request: Request) -> Table:
         return _read_dataset(path, request)
     from pyarrow import parquet
 
-    file = parquet.ParquetFile(path, pre_buffer=False)
+    file = parquet.ParquetFile(path, pre_buffer=False, **_FOOTER_LIMITS)
     schema = file.schema_arrow
     if file.metadata.num_columns == len(schema):
 
@@ -53,22 +67,35 @@ def read_parquet(path: Path, request: Request) -> Table:
 def _read_dataset(folder: Path, request: Request) -> Table:
     from pyarrow import dataset
 
-    files = list(map(str, parquet_files(folder)))
-    parts = dataset.dataset(files, partitioning="hive", partition_base_dir=str(folder))
-    # By default the first file's schema would stand for all.
-    schemas = [parts.schema, *(part.physical_schema for part in parts.get_fragments())]
-    parts = dataset.dataset(
-        files,
-        pa.unify_schemas(schemas, promote_options="permissive"),
-        partitioning="hive",
+    open_parts = partial(
+        dataset.dataset,
+        list(map(str, parquet_files(folder))),
+        format=dataset.ParquetFileFormat(**_FOOTER_LIMITS),
         partition_base_dir=str(folder),
     )
-    names = parts.schema.names
+    found = open_parts(partitioning="hive")
+    fragments = list(found.get_fragments())
+    # By default the first file's schema would stand for all, and a folder batch=01 for batch=1.
+    schema = pa.unify_schemas([f.physical_schema for f in fragments], promote_options="permissive")
+    for name in found.schema.names[len(fragments[0].physical_schema) :]:
+        schema = schema.append(pa.field(name, pa.string()))
+    parts, names = open_parts(schema, partitioning="hive"), schema.names
 
     def columns(positions: list[int]) -> pa.Table:
         return parts.to_table([names[k] for k in positions], use_threads=False)
 
-    return _table(parts.schema, parts.count_rows(), columns, request)
+    name, _ = _range_index(schema)
+    ranges = [_range_index(part.physical_schema)[1] for part in fragments] if name else []
+    is_whole = all(len(r) == part.count_rows() for r, part in zip(ranges, fragments, strict=False))
+    index = (name, np.concatenate(ranges)) if name and is_whole else ("", range(0))
+    table = _table(schema, parts.count_rows(), columns, request, index)
+    is_matched = request.settings.against is not None or request.settings.samples is not None
+    if is_matched and not is_whole and table.identifiers.ids is None:
+        raise InputError(
+            f"{request.title} lost its index {name!r} when it was split into parts, so its samples"
+            " cannot be matched. Write it again with index=True."
+        )
+    return table
 
 
 def read_feather(path: Path, request: Request) -> Table:
@@ -84,14 +111,24 @@ def read_feather(path: Path, request: Request) -> Table:
     return _table(schema, columns([0]).num_rows if len(schema) else 0, columns, request)
 
 
-def read_arrow(stream: Any, request: Request) -> Table:
-    """Anything in memory that Arrow can take over, such as a Polars frame."""
-    table = pa.table(stream)
+def read_arrow(table: pa.Table, request: Request) -> Table:
     return _table(table.schema, table.num_rows, table.select, request)
 
 
+def _range_index(schema: pa.Schema) -> tuple[str, Sequence[int]]:
+    """The name and the values of a RangeIndex, which pandas keeps in the metadata alone."""
+    for index in (schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(index, dict):
+            return str(index["name"] or ""), range(index["start"], index["stop"], index["step"])
+    return "", range(0)
+
+
 def _table(
-    schema: pa.Schema, n_rows: int, columns: Callable[[list[int]], pa.Table], request: Request
+    schema: pa.Schema,
+    n_rows: int,
+    columns: Callable[[list[int]], pa.Table],
+    request: Request,
+    range_index: tuple[str, Any] | None = None,
 ) -> Table:
     is_plain = np.array([kind.id in _PLAIN for kind in schema.types], bool)
 
@@ -102,7 +139,7 @@ def _table(
         if len(plain) and n_rows:
             batch = part.select(plain.tolist()).to_batches()[0]
             numbers = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
-        return Block(numbers).among(
+        return with_digits(numbers, lambda row: part.column(int(plain[row])).chunk(0)).among(
             is_plain[positions],
             lambda row: read_column(part.column(row).combine_chunks(), request.settings),
         )
@@ -119,12 +156,19 @@ def _table(
     if levels:
         index = as_index(table.names[levels], list(map(column, levels)))
         table = replace(table, positions=np.setdiff1d(table.positions, levels))
+    name, values = range_index or _range_index(schema)
+    if len(values) == n_rows:
+        text = as_string(pa.array(values, pa.int64()))
+        if name or values != range(n_rows):
+            index = name, text
+        else:
+            table = replace(table, identifiers=Identifiers(numbering=text))
     return identify(table, lambda position: as_text(column(position)), request.settings, index)
 
 
 def as_index(names: Sequence[str] | np.ndarray, levels: Sequence[pa.Array]) -> tuple[str, pa.Array]:
     """The name and the text of a pandas index."""
-    text = pc.binary_join_element_wise(*(level.cast(pa.string()) for level in levels), "_")
+    text = pc.binary_join_element_wise(*map(as_string, levels), "_")
     return "_".join(names), text
 
 
@@ -135,7 +179,33 @@ def as_text(column: pa.Array) -> pa.Array | None:
         if np.isinf(numbers).any() or (numbers % 1 > 0).any():
             return None
         column = pa.array(numbers, from_pandas=True).cast(pa.int64(), safe=False)
-    return None if pa.types.is_nested(column.type) else column.cast(pa.string())
+    return None if pa.types.is_nested(column.type) else as_string(column)
+
+
+def as_string(column: pa.Array) -> pa.Array:
+    """A column as text. Bytes that are none are written as a UUID or in hexadecimal."""
+    if pa.types.is_dictionary(column.type):
+        return as_string(column.dictionary).take(column.indices)
+    if isinstance(column, pa.ExtensionArray):
+        return as_string(column.storage)
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowInvalid:
+        cells = column.cast(pa.binary()).to_pylist()
+        text = [
+            cell and (str(UUID(bytes=cell)) if len(cell) == 16 else cell.hex()) for cell in cells
+        ]
+        return pa.array(text, pa.string())
+
+
+def with_digits(numbers: np.ndarray, column: Callable[[int], pa.Array]) -> Block:
+    """Keep the digits of integers that are too long for a float, since they may be labels."""
+    largest = np.fmax.reduce(numbers, axis=1, initial=0)
+    least = np.fmin.reduce(numbers, axis=1, initial=0)
+    long = np.flatnonzero((largest >= EXACT_BELOW) | (least <= -EXACT_BELOW)).tolist()
+    columns = zip(long, map(column, long), strict=True)
+    words = {row: Words(as_string(c)) for row, c in columns if not pa.types.is_floating(c.type)}
+    return Block(numbers, words)
 
 
 def read_column(column: pa.Array, settings: Settings) -> tuple[np.ndarray, Words | None]:
@@ -144,18 +214,17 @@ def read_column(column: pa.Array, settings: Settings) -> tuple[np.ndarray, Words
     if types.is_duration(kind):
         return column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"), None
     if any(test(kind) for test in (types.is_integer, types.is_floating, types.is_decimal)):
-        return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), None
-    if types.is_boolean(kind):
-        return read_column(column.cast(pa.int8()), settings)[0], Words(column.cast(pa.string()))
+        numbers = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return numbers, with_digits(numbers[None], lambda _: column).words.get(0)
     gaps = np.full(len(column), np.nan)
     try:
-        text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+        text = pc.utf8_trim_whitespace(as_string(column))
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
         return gaps, Words(pc.if_else(column.is_valid(), "", None), OTHER)
     if types.is_temporal(kind):
         return gaps, Words(text, DATE)
-    cells = Numerals(settings).parse(text)
     if types.is_dictionary(kind):
         is_missing = pc.is_in(text, pa.array(["", *settings.missing]))
-        return cells.numbers, Words(pc.if_else(is_missing, None, text), CATEGORICAL)
-    return cells.numbers, None if cells.words is None else Words(cells.words)
+        words = Words(pc.if_else(is_missing, None, text), CATEGORICAL)
+        return Numerals(settings).parse(text).numbers, words
+    return Numerals(settings).read(text)

@@ -10,19 +10,70 @@ import pandas as pd
 import pyarrow as pa
 
 from hsicscreen.errors import InputError
-from hsicscreen.tables.formats.columnar import as_index, as_text, read_arrow, read_column
+from hsicscreen.tables.formats.columnar import (
+    as_index,
+    as_text,
+    read_arrow,
+    read_column,
+    with_digits,
+)
 from hsicscreen.tables.identifiers import identify
 from hsicscreen.tables.names import as_names
+from hsicscreen.tables.numerals import spelled
 from hsicscreen.tables.spools import SparseSpool
 from hsicscreen.tables.table import BLOCK_CELLS, Block, Identifiers, Request, Table, check_size
 
+#: What turns the objects of other libraries into tables that are read, by package.
+_CONVERSIONS = {"dask": ".compute()", "xarray": ".to_pandas()", "polars": ".collect()"}
+
 
 def is_sparse(table: Any) -> bool:
-    return hasattr(table, "tocsr")
+    from scipy import sparse
+
+    return sparse.issparse(table)
 
 
-def is_arrow(table: Any) -> bool:
-    return hasattr(table, "__arrow_c_stream__") and len(getattr(table, "shape", ())) == 2
+def refuse_dask(given: Any) -> None:
+    """NumPy and pandas would take a Dask collection, without its names and its index."""
+    if _package(given) == "dask":
+        raise _unknown(given)
+
+
+def as_known(given: Any) -> Any:
+    """A table in memory as a frame, a Series, an array, a sparse matrix or an Arrow table."""
+    if isinstance(given, dict) or (isinstance(given, np.ndarray) and given.dtype.names):
+        return pd.DataFrame(given)
+    if isinstance(given, pd.DataFrame | pd.Series | np.ndarray | pa.Table) or is_sparse(given):
+        return given
+    refuse_dask(given)
+    if isinstance(given, pd.Index | pd.api.extensions.ExtensionArray | range):
+        return pd.Series(given)
+    if isinstance(given, list | tuple) and not any(hasattr(row, "keys") for row in given):
+        return np.asarray(given)
+    if hasattr(given, "__arrow_c_stream__") and len(getattr(given, "shape", ())) == 2:
+        return pa.table(given)
+    if isinstance(given, pa.Array | pa.ChunkedArray) or (_package(given), type(given).__name__) == (
+        "polars",
+        "Series",
+    ):
+        column = pa.chunked_array([given] if isinstance(given, pa.Array) else given)
+        return pd.Series(pd.arrays.ArrowExtensionArray(column), name=getattr(given, "name", None))
+    raise _unknown(given)
+
+
+def _package(given: Any) -> str:
+    return type(given).__module__.partition(".")[0].removesuffix("_expr")
+
+
+def _unknown(given: Any) -> InputError:
+    package, name = _package(given), type(given).__name__
+    if package in _CONVERSIONS:
+        remedy = f"Call {_CONVERSIONS[package]} on it first."
+        return InputError(f"The type {name} of {package.title()} is not read. {remedy}")
+    return InputError(
+        f"This {name} is not read as a table. Pass a path, a pandas or Polars DataFrame, a NumPy"
+        " array, a sparse matrix, an AnnData or an Arrow table."
+    )
 
 
 def unmasked(array: Any) -> Any:
@@ -30,13 +81,14 @@ def unmasked(array: Any) -> Any:
 
 
 def reader_of(table: Any) -> Callable[[Any, Request], Table]:
-    if isinstance(table, pd.DataFrame | dict):
-        return lambda frame, request: read_frame(pd.DataFrame(frame), request)
+    """The reader of what `as_known` returns."""
+    if isinstance(table, pd.DataFrame):
+        return read_frame
+    if isinstance(table, pa.Table):
+        return read_arrow
     if is_sparse(table):
         return read_sparse
-    if is_arrow(table):
-        return read_arrow
-    return read_vector if np.ndim(table) == 1 else read_array
+    return read_vector if table.ndim == 1 else read_array
 
 
 def read_frame(frame: pd.DataFrame, request: Request) -> Table:
@@ -62,8 +114,9 @@ def are_plain(frame: pd.DataFrame) -> np.ndarray:
     return np.array([dtype.kind in "iuf" for dtype in frame.dtypes], bool)
 
 
-def plain_numbers(frame: pd.DataFrame, positions: np.ndarray) -> np.ndarray:
-    return frame.take(positions, axis=1).to_numpy(np.float64, na_value=np.nan).T
+def read_plain(frame: pd.DataFrame, positions: np.ndarray) -> Block:
+    numbers = frame.take(positions, axis=1).to_numpy(np.float64, na_value=np.nan).T
+    return with_digits(numbers, lambda row: to_arrow(frame.iloc[:, positions[row]]))
 
 
 def frame_columns(frame: pd.DataFrame, request: Request) -> Table:
@@ -71,7 +124,7 @@ def frame_columns(frame: pd.DataFrame, request: Request) -> Table:
     is_plain = are_plain(frame)
 
     def source(positions: np.ndarray) -> Block:
-        return Block(plain_numbers(frame, positions[is_plain[positions]])).among(
+        return read_plain(frame, positions[is_plain[positions]]).among(
             is_plain[positions],
             lambda row: read_column(to_arrow(frame.iloc[:, positions[row]]), request.settings),
         )
@@ -101,7 +154,7 @@ def to_arrow(column: pd.Series | pd.Index) -> pa.Array:
     try:
         converted = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):
-        converted = pa.array(list(map(str, values)), pa.string(), mask=values.isna().to_numpy())
+        converted = pa.array(list(map(spelled, values)), pa.string(), mask=values.isna().to_numpy())
     return converted.combine_chunks() if isinstance(converted, pa.ChunkedArray) else converted
 
 
@@ -116,22 +169,24 @@ def read_vector(vector: Any, request: Request) -> Table:
 
 
 def read_npy(path: Path, request: Request) -> Table:
-    array = np.load(path, mmap_mode="r")
-    return (read_vector if array.ndim == 1 else read_array)(array, request)
+    array = as_known(np.load(path, mmap_mode="r"))
+    return reader_of(array)(array, request)
 
 
-def read_array(given: Any, request: Request) -> Table:
-    array = np.asanyarray(given)
+def read_array(array: np.ndarray, request: Request) -> Table:
     if array.ndim != 2:
-        what = f"has {array.ndim} dimensions" if array.ndim else f"is a {type(given).__name__}"
-        raise InputError(f"{request.title} {what}. Pass a path, a frame or a 2-D array.")
+        raise InputError(f"{request.title} has {array.ndim} dimensions, where a table has two.")
     if array.dtype.kind == "c":
         raise InputError(f"{request.title} holds complex numbers, which cannot be screened.")
     if array.dtype.kind not in "biuf":
         return read_frame(pd.DataFrame(array), request)
 
     def source(positions: np.ndarray) -> Block:
-        return Block(np.asarray(unmasked(array[:, positions].T)))
+        part = array[:, positions].T
+        numbers = np.asarray(unmasked(part))
+        if array.dtype.kind not in "iu":
+            return Block(numbers)
+        return with_digits(numbers, lambda row: pa.array(np.ma.ravel(part[row])))
 
     return _unnamed(array.shape, source, request)
 

@@ -15,9 +15,10 @@ import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError, require
 from hsicscreen.tables.formats import frames
+from hsicscreen.tables.formats.columnar import as_string
 from hsicscreen.tables.formats.delimited import open_bytes, split_lines
 from hsicscreen.tables.identifiers import as_ids
-from hsicscreen.tables.names import as_names, listed
+from hsicscreen.tables.names import as_names, find, listed, matching
 from hsicscreen.tables.numerals import Cells
 from hsicscreen.tables.spools import SparseSpool, Spool
 from hsicscreen.tables.table import BLOCK_CELLS, Identifiers, Request, Table, check_size
@@ -26,14 +27,17 @@ from hsicscreen.tables.table import BLOCK_CELLS, Identifiers, Request, Table, ch
 _MATRIX = re.compile(r"(.*?)(matrix)?\.mtx(\.gz)?", re.IGNORECASE)
 #: About half the length of a line of a matrix.mtx, which costs more in memory than a value does.
 _ENTRY_CHARACTERS = 6
+#: Antibodies, hashtags, guides and peaks are counted in the same matrix as genes.
+_GENES = "Gene Expression"
 
 
 def is_anndata(table: Any) -> bool:
-    return hasattr(table, "obs_names") and hasattr(table, "layers")
+    return any(kind.__name__ == "AnnData" for kind in type(table).__mro__)
 
 
 def read_anndata(adata: Any, request: Request) -> Table:
-    layers = {**adata.layers, **({} if adata.raw is None else {"raw": adata.raw.X})}
+    layers = {name: adata.layers[name] for name in adata.layers if name is not None}
+    layers |= {} if adata.raw is None else {"raw": adata.raw.X}
     matrix = _choose_layer(adata.X, layers, request)
     is_raw = _layer(request) == "raw" and adata.raw is not None
     return _annotated(matrix, adata.obs, (adata.raw if is_raw else adata).var_names, request)
@@ -44,8 +48,12 @@ def read_h5ad(path: Path, request: Request) -> Table:
     # anndata would load every layer, even in its backed mode.
     with h5py.File(path) as file:
         if "encoding-type" in file["obs"].attrs:
+            layers = dict(file.get("layers", {}))
+            if layers and file["layers"].attrs.get("encoding-version") == "0.2.0":
+                names = layers["keys"].asstr()[:]
+                layers = {name: layers[f"item_{k}"] for k, name in enumerate(names)}
             raw = {"raw": file["raw/X"]} if "raw/X" in file else {}
-            matrix = _choose_layer(file.get("X"), {**file.get("layers", {}), **raw}, request)
+            matrix = _choose_layer(file.get("X"), {**layers, **raw}, request)
             var = anndata.io.read_elem(file["raw/var" if matrix.name == "/raw/X" else "var"])
             return _annotated(matrix, anndata.io.read_elem(file["obs"]), var.index, request)
     # A file from before anndata 0.7 can only be read whole, and with warnings about its age.
@@ -68,6 +76,7 @@ def _choose_layer(default: Any, layers: dict[str, Any], request: Request) -> Any
 
 
 def _annotated(matrix: Any, obs: pd.DataFrame, genes: pd.Index, request: Request) -> Table:
+    frames.refuse_dask(matrix)
     shape = (len(obs), len(genes))
     matrix = getattr(matrix, "group", matrix)  # A backed sparse matrix wraps an HDF5 group.
     if frames.is_sparse(matrix):
@@ -82,7 +91,7 @@ def _annotated(matrix: Any, obs: pd.DataFrame, genes: pd.Index, request: Request
     column = request.settings.id_column
     if column in obs.columns:
         table = replace(
-            table, identifiers=Identifiers(as_ids(frames.to_arrow(obs[column])), column)
+            table, identifiers=Identifiers(as_ids(as_string(frames.to_arrow(obs[column]))), column)
         )
     elif not obs.index.equals(pd.RangeIndex(len(obs)).astype(str)):
         table = replace(table, identifiers=Identifiers(as_ids(frames.to_arrow(obs.index))))
@@ -106,11 +115,33 @@ def _table(spool: Spool | SparseSpool, shape: tuple[int, int], request: Request)
 
 
 def _counts(
-    spool: SparseSpool, barcodes: Iterable[str], genes: Iterable[str], request: Request
+    spool: SparseSpool,
+    barcodes: Iterable[str],
+    features: Iterable[str],
+    types: Iterable[str],
+    request: Request,
 ) -> Table:
-    names, ids = as_names(genes), as_ids(pa.array(as_names(barcodes), pa.string()))
+    names, ids = as_names(features), as_ids(pa.array(as_names(barcodes), pa.string()))
     table = _table(spool, (len(ids), len(names)), request)
-    return replace(table, names=names, identifiers=Identifiers(ids))
+    return _of_types(replace(table, names=names, identifiers=Identifiers(ids)), types, request)
+
+
+def _of_types(table: Table, given: Iterable[str], request: Request) -> Table:
+    """Keep the features of the types that were asked for, and by default the genes."""
+    types = as_names(given)
+    asked = request.settings.feature_types or ((_GENES,) if _GENES in types else ("*",))
+    found = find(types, asked)
+    if absent := [name for name in asked if name not in found]:
+        raise InputError(
+            f"{table.title} has no features of the type {listed(absent)} (--feature-types),"
+            f" only {listed(pd.unique(types))}."
+        )
+    is_kept = matching(types, asked)
+    note = (
+        f"{table.title}: {(~is_kept).sum():,} features of the types"
+        f" {listed(pd.unique(types[~is_kept]))} are left out. See --feature-types."
+    )
+    return replace(table, positions=np.flatnonzero(is_kept), notes=() if is_kept.all() else (note,))
 
 
 def read_10x_h5(path: Path, request: Request) -> Table:
@@ -122,13 +153,18 @@ def read_10x_h5(path: Path, request: Request) -> Table:
             group for group in file.values() if hasattr(group, "keys") and "barcodes" in group
         ]
         if len(groups) != 1:
-            raise InputError(f"{request.title} is not one count matrix as Cell Ranger writes it.")
+            raise InputError(
+                f"{request.title} is HDF5, but neither AnnData nor one count matrix of Cell Ranger."
+                " Save the table as Parquet or CSV."
+            )
         group = groups[0]
         keys = ("features/id", "features/name") if "features" in group else ("genes", "gene_names")
         genes = group[keys[request.settings.gene_names == "symbol"]].asstr("utf-8")[:]
+        types = group.get("features/feature_type")
+        types = [_GENES] * len(genes) if types is None else types.asstr("utf-8")[:]
         barcodes = group["barcodes"].asstr("utf-8")[:]
         spool = frames.spool_compressed(group, (len(barcodes), len(genes)), True, request)
-    return _counts(spool, barcodes, genes, request)
+    return _counts(spool, barcodes, genes, types, request)
 
 
 def find_matrix(folder: Path) -> Path | None:
@@ -179,4 +215,6 @@ def read_10x_mtx(path: Path, request: Request) -> Table:
     if spool.n_stored != n_entries:
         raise InputError(f"{request.title} holds {spool.n_stored:,} of its {n_entries:,} entries.")
     column = min(int(request.settings.gene_names == "symbol"), features.shape[1] - 1)
-    return _counts(spool, barcodes[0], features[column], request)
+    return _counts(
+        spool, barcodes[0], features[column], features.get(2, [_GENES] * n_genes), request
+    )

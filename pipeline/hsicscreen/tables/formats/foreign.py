@@ -1,0 +1,92 @@
+"""Formats that are not read, and would be misread as text or as a folder of Parquet files."""
+
+import os
+import re
+import zlib
+from pathlib import Path
+
+from hsicscreen.errors import InputError
+from hsicscreen.tables.formats.delimited import open_bytes
+
+#: Enough to pass the comments that open an ARFF file.
+_HEAD_BYTES = 2**16
+#: BCF and R's files are compressed without saying so in their names.
+_GZIP = b"\x1f\x8b"
+
+_TO_BED = "--max-alleles 2 --make-bed --out genotypes`, and pass genotypes.bed."
+_TO_PARQUET = '.to_parquet("table.parquet")`.'
+_EXPORT = "Save the table as Parquet or CSV."
+
+#: A pattern for the file's suffix, a space and its first bytes; the format's name; what to do.
+_FILES = (
+    (rb"\S* ##fileformat=VCF", "VCF", "Run `plink2 --vcf FILE " + _TO_BED),
+    (rb"\S* (##.*\n)*#CHROM\tPOS\t.*\tFORMAT\t", "VCF", "Run `plink2 --vcf FILE " + _TO_BED),
+    (rb"\.bcf |\S* BCF[\x02\x04]", "BCF", "Run `plink2 --bcf FILE " + _TO_BED),
+    (rb"\.pgen ", "PLINK 2's pgen", "Run `plink2 --pfile PREFIX " + _TO_BED),
+    (rb"\.bgen ", "BGEN", "Run `plink2 --bgen FILE ref-first --sample SAMPLES " + _TO_BED),
+    (
+        rb'\.biom (\s*\{\s*"|\x89HDF)|\S* \s*\{.*Biological Observation Matrix',
+        "BIOM, as JSON or binary HDF5",
+        "Run `biom convert -i FILE -o table.tsv --to-tsv`, and pass table.tsv --variables-in rows.",
+    ),
+    (
+        rb"\S* (\xef\xbb\xbf)?(\s|%.*\n)*(?i:@relation)\s",
+        "ARFF",
+        "In Python, run `pandas.DataFrame(scipy.io.arff.loadarff(FILE)[0])" + _TO_PARQUET,
+    ),
+    (rb'\S* (\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[{\[])', "JSON", _EXPORT),
+    (rb"\S* \s*<(\?xml|(?i:!doctype|html))", "XML or HTML", _EXPORT),
+    (rb"\.rds |\S* X\n\0\0\0", "R's RDS", 'In R, run `write.csv(readRDS(FILE), "table.csv")`.'),
+    (
+        rb"\.(rda|rdata) |\S* RD[ABX][23]\n",
+        "RData",
+        "In R, `load` it and save the table with `write.csv`.",
+    ),
+    (rb"\.loom ", "loom", 'In Python, run `anndata.io.read_loom(FILE).write("cells.h5ad")`.'),
+    (rb"\S* \x89HDF", "HDF5", "Name AnnData .h5ad and 10x counts .h5. Save others as Parquet."),
+    (rb"\.(sas7bdat|xpt) ", "SAS", "In Python, run `pandas.read_sas(FILE)" + _TO_PARQUET),
+    (rb"\S* \$FL[23]", "SPSS", "In Python, run `pandas.read_spss(FILE)" + _TO_PARQUET),
+    (
+        rb"\.dta (<stata|[f-s][\x01\x02])",
+        "Stata",
+        "In Python, run `pandas.read_stata(FILE)" + _TO_PARQUET,
+    ),
+    (rb"\S* \x80[\x02-\x05]|\.(pkl|pickle) ", "a pickle", _EXPORT),
+    (rb"\.npz ", "NumPy's npz", "Save one of its arrays with `numpy.save`."),
+    (rb"\S* SQLite format", "SQLite", _EXPORT),
+    (rb"\S* MATLAB \d", "MATLAB", _EXPORT),
+    (rb"\S* FCS\d\.\d ", "FCS", _EXPORT),
+    (rb"\S* Obj\x01|\.orc ", "Avro or ORC", _EXPORT),
+)
+#: What marks a folder. Table formats keep removed rows in Parquet files beside the live ones.
+_FOLDERS = (
+    (
+        "_delta_log",
+        "a Delta table",
+        "In Python, run `deltalake.DeltaTable(FOLDER).to_pandas()" + _TO_PARQUET,
+    ),
+    ("metadata/*.metadata.json", "an Iceberg table", _EXPORT),
+    (".hoodie", "a Hudi table", _EXPORT),
+    *(
+        (marker, "Zarr", 'For AnnData, run `anndata.read_zarr(FOLDER).write("cells.h5ad")`.')
+        for marker in ("zarr.json", ".zgroup", ".zarray")
+    ),
+)
+
+
+def refuse(path: Path) -> None:
+    """Name the format of a file or a folder, if it is one of these."""
+    if path.is_dir():
+        for marker, name, advice in _FOLDERS:
+            around = (folder.glob(marker) for folder in path.resolve().parents)
+            if any(path.rglob(marker)) or any(map(any, around)):
+                raise InputError(f"{path} holds or is part of {name}, which is not read. {advice}")
+        return
+    with open_bytes(path) as file:
+        head = file.read(_HEAD_BYTES)
+    if head.startswith(_GZIP):
+        head = zlib.decompressobj(wbits=31).decompress(head, _HEAD_BYTES)
+    start = os.fsencode(path.suffix.lower().replace(" ", "")) + b" " + head
+    for pattern, name, advice in _FILES:
+        if re.match(pattern, start):
+            raise InputError(f"{path.name} is in a format that is not read: {name}. {advice}")
