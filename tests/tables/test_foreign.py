@@ -105,8 +105,13 @@ def test_dask_collections_are_refused_by_name(refusal, numbers):
 
 def test_an_unknown_type_is_not_turned_into_an_array(refusal, numbers):
     class Labelled:
+        shape = (20, 20)
+
         def __array__(self, dtype=None, copy=None):
             return np.eye(20)
+
+        def __arrow_c_stream__(self, requested_schema=None):
+            return numbers.stack().to_frame().__arrow_c_stream__()
 
     refusal(Labelled(), "Labelled is not read")
     refusal([numbers.a, numbers.b[::-1]], "list is not read")

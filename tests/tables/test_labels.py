@@ -38,7 +38,8 @@ def test_long_labels_are_not_rounded(read, stored, numbers, form, kind):
     for codes in (
         read(table, strata="g", **options).study.strata,
         read(table, categorical="g", **options).frame.g,
-        read(table, categorical="g", covariates="g", **options).study.covariates[:, 0],
+        read(table, **options).frame.g,
+        read(table, covariates="g", **options).study.covariates[:, 0],
     ):
         np.testing.assert_array_equal(codes, CODES)
 

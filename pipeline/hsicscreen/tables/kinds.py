@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from hsicscreen.tables.dates import WHEN, to_seconds
 from hsicscreen.tables.labels import encode, rounded
-from hsicscreen.tables.numerals import PLACEHOLDERS, is_placeholder, matches
+from hsicscreen.tables.numerals import PLACEHOLDERS, are_long, is_placeholder, matches
 from hsicscreen.tables.table import Words
 
 NUMERIC, CATEGORICAL, DATE, TEXT, OTHER = "numeric", "categorical", "date", "text", "other"
@@ -64,7 +64,8 @@ def interpret(
         return Variable(NUMERIC, numbers) if is_numeric else Variable(CATEGORICAL, numbers, TRUTHS)
     if wanted == NUMERIC:
         return _as_numbers(numbers, text)
-    if not (wanted or declared) and PLACEHOLDERS.issuperset(vocabulary):
+    is_blurred = _is_blurred(numbers, written)
+    if not (wanted or declared or is_blurred) and PLACEHOLDERS.issuperset(vocabulary):
         return Variable(NUMERIC, numbers)
     if wanted or declared == CATEGORICAL:
         codes, labels = encode(numbers, written)
@@ -80,7 +81,7 @@ def interpret(
     if declared:
         return Variable(declared, presence)
     census = _Census(numbers[~np.isnan(numbers)], vocabulary, int(is_word.sum()))
-    if census.is_numeric:
+    if census.is_numeric and not is_blurred:
         return Variable(NUMERIC, numbers, problem=_stray_words(text, vocabulary, locate))
     if _share(WHEN, vocabulary) > 0.5:
         return Variable(DATE, presence)
@@ -90,6 +91,12 @@ def interpret(
         if len(labels) <= most:
             return Variable(CATEGORICAL, codes, labels, _lost_digits(labels) or _near_twins(labels))
     return Variable(TEXT, presence)
+
+
+def _is_blurred(numbers: np.ndarray, written: pa.Array) -> bool:
+    """Whether numbers differ mostly in digits that a float drops, as only labels do."""
+    is_long = are_long(numbers)
+    return 0 < 2 * len(np.unique(numbers[is_long])) <= len(written.filter(is_long).unique())
 
 
 def _as_numbers(numbers: np.ndarray, text: pa.Array) -> Variable:

@@ -21,7 +21,7 @@ MISSING = frozenset(
 PLACEHOLDERS = frozenset({"-", "--", "–", "—", "None", "missing", "Missing", "MISSING"})
 
 #: From here on, neighbouring whole numbers are the same float.
-EXACT_BELOW = 2.0**53
+_EXACT_BELOW = 2.0**53
 
 #: The mark that groups thousands, for each decimal mark.
 _GROUPING = {".": ",", ",": "."}
@@ -49,6 +49,10 @@ def matches(cells: pa.Array, pattern: str) -> np.ndarray:
 
 def is_placeholder(cells: pa.Array) -> pa.Array:
     return pc.is_in(cells, pa.array(PLACEHOLDERS))
+
+
+def are_long(numbers: np.ndarray) -> np.ndarray:
+    return (numbers >= _EXACT_BELOW) | (numbers <= -_EXACT_BELOW)
 
 
 def spelled(value: object) -> str:
@@ -89,8 +93,8 @@ class Numerals:
         is_missing = pc.is_in(cells, self._missing)
         if is_missing.true_count:
             cells = pc.if_else(is_missing, None, cells)
-        has_points = True
-        if self._mark is None:
+        has_points = self._mark is not None or _may_hold_marks(cells)
+        if self._mark is None and has_points:
             marked = pc.or_(pc.match_substring(cells, "."), pc.match_substring(cells, ","))
             if has_points := bool(marked.true_count):
                 self._mark = self._find_mark(cells, cells.filter(marked), width)
@@ -143,12 +147,20 @@ class Numerals:
         return None if (has_marks & has_whole).any() else mark
 
 
+def _may_hold_marks(cells: pa.Array) -> bool:
+    """A look at the raw bytes, which spares a table of counts the search of each cell."""
+    characters = bytes(cells.buffers()[2] or b"")
+    return b"." in characters or b"," in characters
+
+
 def _with_words(numbers: np.ndarray, cells: pa.Array, is_word: np.ndarray) -> Cells:
-    is_odd = (numbers >= EXACT_BELOW) | (numbers <= -EXACT_BELOW)
-    # Only a whole number of two or more characters can be padded with zeros.
-    whole = np.flatnonzero(numbers == np.trunc(numbers))
-    whole = whole[np.asarray(pc.binary_length(cells).fill_null(0))[whole] > 1]
-    is_odd[whole] |= np.asarray(pc.starts_with(cells.take(whole), "0"))
+    """Keep the words, and the whole numbers that are long or padded with zeros."""
+    is_odd = are_long(numbers)
+    is_whole = numbers == np.trunc(numbers)
+    whole = cells if is_whole.all() else cells.filter(is_whole)
+    is_padded = pc.and_(pc.starts_with(whole, "0"), pc.greater(pc.binary_length(whole), 1))
+    if is_padded.true_count:
+        is_odd[is_whole] |= np.asarray(is_padded)
     if is_odd.any():
         is_word[is_odd] = matches(cells.filter(is_odd), r"^-?\d+$")
     return Cells(numbers, pc.if_else(is_word, cells, None) if is_word.any() else None)

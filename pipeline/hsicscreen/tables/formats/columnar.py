@@ -16,7 +16,7 @@ from hsicscreen.settings import Settings
 from hsicscreen.tables.identifiers import identify
 from hsicscreen.tables.kinds import CATEGORICAL, DATE, OTHER
 from hsicscreen.tables.names import as_names
-from hsicscreen.tables.numerals import EXACT_BELOW, Numerals
+from hsicscreen.tables.numerals import Numerals, are_long
 from hsicscreen.tables.table import Block, Identifiers, Request, Table, Words
 
 #: Types that Arrow turns into a matrix with no Python for each column.
@@ -200,9 +200,9 @@ def as_string(column: pa.Array) -> pa.Array:
 
 def with_digits(numbers: np.ndarray, column: Callable[[int], pa.Array]) -> Block:
     """Keep the digits of integers that are too long for a float, since they may be labels."""
-    largest = np.fmax.reduce(numbers, axis=1, initial=0)
-    least = np.fmin.reduce(numbers, axis=1, initial=0)
-    long = np.flatnonzero((largest >= EXACT_BELOW) | (least <= -EXACT_BELOW)).tolist()
+    if numbers.dtype == np.float32:  # Long integers come as float64.
+        return Block(numbers)
+    long = np.flatnonzero(are_long(numbers).any(axis=1)).tolist()
     columns = zip(long, map(column, long), strict=True)
     words = {row: Words(as_string(c)) for row, c in columns if not pa.types.is_floating(c.type)}
     return Block(numbers, words)

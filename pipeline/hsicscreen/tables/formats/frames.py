@@ -25,6 +25,7 @@ from hsicscreen.tables.table import BLOCK_CELLS, Block, Identifiers, Request, Ta
 
 #: What turns the objects of other libraries into tables that are read, by package.
 _CONVERSIONS = {"dask": ".compute()", "xarray": ".to_pandas()", "polars": ".collect()"}
+_POLARS_SERIES = ("polars", "Series")
 
 
 def is_sparse(table: Any) -> bool:
@@ -50,14 +51,11 @@ def as_known(given: Any) -> Any:
         return pd.Series(given)
     if isinstance(given, list | tuple) and not any(hasattr(row, "keys") for row in given):
         return np.asarray(given)
-    if hasattr(given, "__arrow_c_stream__") and len(getattr(given, "shape", ())) == 2:
+    name = type(given).__name__
+    if name in ("DataFrame", "RecordBatch") and hasattr(given, "__arrow_c_stream__"):
         return pa.table(given)
-    if isinstance(given, pa.Array | pa.ChunkedArray) or (_package(given), type(given).__name__) == (
-        "polars",
-        "Series",
-    ):
-        column = pa.chunked_array([given] if isinstance(given, pa.Array) else given)
-        return pd.Series(pd.arrays.ArrowExtensionArray(column), name=getattr(given, "name", None))
+    if isinstance(given, pa.Array | pa.ChunkedArray) or (_package(given), name) == _POLARS_SERIES:
+        return given.to_pandas()
     raise _unknown(given)
 
 
@@ -186,7 +184,9 @@ def read_array(array: np.ndarray, request: Request) -> Table:
         numbers = np.asarray(unmasked(part))
         if array.dtype.kind not in "iu":
             return Block(numbers)
-        return with_digits(numbers, lambda row: pa.array(np.ma.ravel(part[row])))
+        return with_digits(
+            numbers, lambda row: pa.array(np.asarray(part)[row], mask=np.isnan(numbers[row]))
+        )
 
     return _unnamed(array.shape, source, request)
 
