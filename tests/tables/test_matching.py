@@ -170,3 +170,47 @@ def test_faults_in_unused_columns_of_a_sheet_do_no_harm(read, left, right):
     assert read(left, samples=sheet, covariates="income").study.n_samples == 24
     with pytest.raises(InputError, match="'heavy'"):
         read(left, samples=sheet, covariates="weight")
+
+
+def test_only_the_samples_asked_for_are_kept(read, save, mixed, left, right):
+    wanted = mixed.sample_id[3:18].tolist()
+    listing = save("\n".join([*wanted, "absent"]), "ids.txt")
+    found = read(left, against=right[:0:-1], keep_samples=f"@{listing}")
+    found.assert_same(read(mixed[3:18]))
+    assert found.study.warnings == ("No sample matches 'absent' (--keep-samples).",)
+    assert "dropped" not in found.notes
+    assert read(mixed, keep_samples="010*").study.n_samples == 15
+
+
+def test_samples_are_kept_by_the_ids_of_any_table(read, mixed, numbers):
+    options = {"keep_samples": "010*"}
+    assert read(numbers, samples=mixed[:20], **options).study.n_samples == 15
+    with pytest.raises(InputError, match="needs sample IDs"):
+        read(numbers, **options)
+    with pytest.raises(InputError, match=r"No sample matches '9\*'"):
+        read(mixed, keep_samples="9*")
+
+
+@pytest.mark.parametrize("role", ["against", "samples"])
+def test_advice_on_a_further_table_names_an_option_that_reaches_it(read, save, left, right, role):
+    header, *rows = right.to_csv(index=False).splitlines()
+    options = {role: save("\n".join([header, rows[0], "oops,1", *rows[1:]])), "target": "income"}
+    with pytest.raises(InputError, match=f"--{role}-layout skip-lines=3"):
+        read(left, **options)
+    for layout in ("skip-lines=3", ["header=yes", "skip-lines=3"], {"skip_lines": [3]}):
+        assert read(left, **options, **{f"{role}_layout": layout}).study.n_samples == 24
+
+
+def test_each_table_may_have_its_own_id_column(read, left, right):
+    sheet = right.rename(columns={"sample_id": "tube"}).iloc[::-1, ::-1].reset_index(drop=True)
+    found = read(left, against=sheet, against_layout="id-column=tube")
+    np.testing.assert_array_equal(found.frame.income, right.income)
+
+
+@pytest.mark.parametrize(
+    ("layout", "message"),
+    [("kernel=linear", "one of"), ("header=maybe", "'yes'"), ("header=no", "not given")],
+)
+def test_a_layout_that_cannot_apply_is_refused(read, left, layout, message):
+    with pytest.raises(InputError, match=message):
+        read(left, samples_layout=layout)

@@ -273,3 +273,47 @@ def test_south_dakota_is_not_a_standard_deviation(read, save, numbers):
 def test_ids_that_start_with_a_hash_are_not_comments(read, save, numbers):
     frame = numbers.set_axis([f"#{k}" for k in range(20)]).rename_axis("id")
     read(save(text(frame, index=True))).assert_same(read(numbers))
+
+
+def test_a_range_of_lines_is_skipped_whatever_it_holds(read, save, numbers):
+    path = save('a "b; c\n"d; e\n' * 60 + text(numbers))
+    read(path, skip_lines="1-119,120").assert_same(read(numbers))
+    for lines in ("5-2", "0-3", "3-"):
+        with pytest.raises(InputError, match="ranges"):
+            read(path, skip_lines=lines)
+
+
+def test_advice_to_skip_lines_keeps_those_skipped_already(read, save, numbers):
+    path = save("junk\n" + with_line(with_line(text(numbers), 6, "1,2"), 9, "3,4"))
+    with pytest.raises(InputError, match=r"--skip-lines 1,8,11\."):
+        read(path, skip_lines="1")
+
+
+def test_rows_whose_last_blank_cells_were_trimmed_are_read(read, save, numbers):
+    frame = numbers.assign(flag=["+", None, None, "x", None] * 4)
+    read(save(text(frame).replace(",\n", "\n")), min_samples=4).assert_same(
+        read(frame, min_samples=4)
+    )
+
+
+@pytest.mark.parametrize("encoding", ["gb18030", "utf-16-le", "cp1253", "koi8-r"])
+def test_a_given_encoding_wins(read, save, numbers, encoding):
+    name = {"cp1253": "ύψος", "koi8-r": "вес"}.get(encoding, "一")
+    path = save(text(numbers.rename(columns={"a": name})).encode(encoding))
+    assert read(path, encoding=encoding).names[0] == name
+
+
+def test_a_guessed_code_page_is_named_with_the_option(read, save, numbers):
+    found = read(save(text(numbers.rename(columns={"a": "1438_at_é", "b": "à"})).encode("cp1252")))
+    assert found.names[:2] == ["1438_at_é", "à"] and "--encoding" in found.notes
+    with pytest.raises(InputError, match="--encoding utf-16-le"):
+        read(save(text(numbers).encode("utf-16-le")))
+
+
+def test_too_many_columns_are_refused_from_the_start_of_the_header(
+    read, save, monkeypatch, small_blocks
+):
+    monkeypatch.setattr("hsicscreen.tables.table.MAX_VARIABLES", 100)
+    # To read as far as the end of this line would be to meet another fault.
+    with pytest.raises(InputError, match="over 100 variables"):
+        read(save("x," * 1000 + "\0\n"))

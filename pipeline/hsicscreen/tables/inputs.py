@@ -12,7 +12,7 @@ from hsicscreen.settings.reading import TABLE_SETTINGS
 from hsicscreen.tables.alignment import align
 from hsicscreen.tables.design import Design, read_design
 from hsicscreen.tables.formats import is_path, open_table
-from hsicscreen.tables.names import distinct, find, listed, matching, suggestion
+from hsicscreen.tables.names import counted, distinct, find, listed, matching, suggestion
 from hsicscreen.tables.pedigrees import with_pedigrees
 from hsicscreen.tables.table import Request, Table
 from hsicscreen.tables.variables import View, not_found
@@ -110,7 +110,9 @@ def _read_as(table: Table) -> str:
     else:
         ids = f"IDs in {found.column!r}" if found.column else "row names for IDs"
     line = f"{table.title}: {n:,} samples ({table.locate(0)} to {table.locate(n - 1)}), {ids}"
-    line += f"; {len(table.positions):,} variables" + ("" if table.has_header else ", no header")
+    line += f"; {counted(len(table.positions), 'variable')}" + (
+        "" if table.has_header else ", no header"
+    )
     if (sheet := table.annotations) and len(sheet.positions):
         line += f"; annotations {listed(sheet.names[sheet.positions])}"
     return line

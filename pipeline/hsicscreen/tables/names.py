@@ -79,6 +79,10 @@ def matching(names: np.ndarray, patterns: Sequence[str]) -> np.ndarray:
     return mask
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def listed(names: Sequence[object] | np.ndarray) -> str:
     """The first few of some names, for a message."""
     more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""

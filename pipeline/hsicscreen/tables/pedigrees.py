@@ -28,13 +28,13 @@ def with_pedigrees(tables: Sequence[Table]) -> list[Table]:
 
 
 def comparable_ids(one: Identifiers, other: Identifiers) -> tuple[pa.Array, pa.Array] | None:
-    """The forms of ID to compare: FID with IID if any of those agree, or else the best fit."""
+    """The forms of ID to compare: FID with IID if most of those agree, or else the best fit."""
     forms = [_forms(one), _forms(other)]
     pairs = list(product(*forms))
     if len(pairs) == 1:
         return None
-    counts = [pc.is_in(ids, others, skip_nulls=True).true_count for ids, others in pairs]
-    has_families = counts[0] and min(map(len, forms)) > 1
+    counts = [pc.is_in(ids.unique(), others, skip_nulls=True).true_count for ids, others in pairs]
+    has_families = counts[0] >= max(counts) / 2 and min(map(len, forms)) > 1
     return pairs[0 if has_families else int(np.argmax(counts))] if any(counts) else None
 
 

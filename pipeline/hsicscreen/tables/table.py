@@ -150,6 +150,10 @@ class Request:
             option if self.is_first else f"--{self.role}-layout {option[2:].replace(' ', '=', 1)}"
         )
 
+    def skipping(self, lines: object) -> str:
+        """The option that skips some lines besides those that are skipped already."""
+        return f"--skip-lines {','.join([*self.settings.skip_lines, str(lines)])}"
+
     def remedy(self, *options: str) -> str:
         """The end of a sentence that asks the user to edit a file."""
         return f", or pass {' or '.join(map(self.option, options))}."

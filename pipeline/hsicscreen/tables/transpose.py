@@ -2,6 +2,7 @@
 
 import shlex
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +10,9 @@ import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
 from hsicscreen.tables.annotations import Verdict, judge
-from hsicscreen.tables.identifiers import as_ids, names_ids
-from hsicscreen.tables.names import as_names, find, listed, matching, shape_of, suggestion
+from hsicscreen.tables.identifiers import as_ids, identify, names_ids
+from hsicscreen.tables.likeness import FEW
+from hsicscreen.tables.names import as_names, counted, find, listed, matching, shape_of, suggestion
 from hsicscreen.tables.numerals import Cells, matches
 from hsicscreen.tables.pieces import to_dense
 from hsicscreen.tables.spools import Spool
@@ -20,7 +22,6 @@ from hsicscreen.tables.table import Block, Identifiers, Request, Table
 _SEARCHED_COLUMNS = 20
 #: Advice spells out this many columns, and this many series of them.
 _ADVISED_COLUMNS, _ADVISED_SERIES = 30, 6
-_LEAST_SERIES = 3
 
 
 def transpose(table: Table, request: Request) -> Table:
@@ -49,7 +50,7 @@ def transpose(table: Table, request: Request) -> Table:
     ids = table.names[samples]
     n_unwanted = len(np.setdiff1d(columns[table.names[columns] != label], offered))
     note = f"{table.title}: {listed(annotations)} describe the variables, and are not samples."
-    return Table(
+    turned = Table(
         title=table.title,
         names=names,
         positions=np.arange(len(names)),
@@ -62,6 +63,10 @@ def transpose(table: Table, request: Request) -> Table:
         read_as=_read_as(table, samples, label, annotations, n_unwanted),
         notes=(*table.notes, note) if annotations else table.notes,
     )
+    if table.has_header or label is None:
+        return turned
+    # With no header, the IDs may be one of the rows.
+    return identify(turned, partial(_as_labels, turned), settings)
 
 
 def _check_columns(table: Table, request: Request) -> None:
@@ -85,7 +90,10 @@ def _variable_names(
         options = [] if text is None else [(_fitness(str(label), text, False), label, text)]
         for column in annotations[:_SEARCHED_COLUMNS]:
             if (cells := _as_labels(table, column)) is not None:
-                name, is_first = table.names[column], column == table.positions[0]
+                name, is_first = (
+                    table.names[column],
+                    table.has_header and column == table.positions[0],
+                )
                 options.append((_fitness(name, cells, is_first), name, cells))
         fitness, label, text = max(options, key=lambda option: option[0], default=(0, None, None))
         if not fitness or text is None:
@@ -116,7 +124,7 @@ def _fitness(name: str, text: pa.Array, is_first: bool) -> int:
 
 def _in_doubt(table: Table, doubtful: list[str], request: Request) -> InputError:
     shapes = Counter(map(shape_of, table.names[table.positions])).most_common(_ADVISED_SERIES)
-    series = [shape for shape, count in shapes if count >= _LEAST_SERIES and table.has_header]
+    series = [shape for shape, count in shapes if count >= FEW and table.has_header]
     keep = request.option("--keep-samples NAMES")
     advice = f"Name the samples with {keep}, where '*' stands for all"
     if series:
@@ -139,11 +147,13 @@ def _read_as(
     names = {None: "numbered", "": "with row names"}.get(label, f"named by {label!r}")
     parts = [
         f"{len(samples):,} samples{span}, {'IDs in the header' if table.has_header else 'no IDs'}",
-        f"{table.n_samples:,} variables in rows, {names}",
+        f"{counted(table.n_samples, 'variable')} in rows, {names}",
         f"annotations {listed(annotations)}" if annotations else "no annotations",
     ]
     # These go unnamed, as they may be samples.
-    return "; ".join(parts + [f"{n_unwanted:,} columns left out as asked"] * bool(n_unwanted))
+    return "; ".join(
+        parts + [f"{counted(n_unwanted, 'column')} left out as asked"] * bool(n_unwanted)
+    )
 
 
 def _cells(block: Block) -> Cells:

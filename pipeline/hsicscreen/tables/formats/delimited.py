@@ -205,6 +205,6 @@ def _split_quoted(
         except csv.Error as error:
             raise InputError(
                 f"{request.title} has a misplaced or unclosed quote on line {starts[-1]:,}"
-                f" ({error}). Correct it{request.remedy(f'--skip-lines {starts[-1]}')}"
+                f" ({error}). Correct it{request.remedy(request.skipping(starts[-1]))}"
             ) from None
     return Rows.trimmed(split_lines(rows, "\0"), np.array(starts)), first + reader.line_num

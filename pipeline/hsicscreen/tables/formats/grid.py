@@ -17,6 +17,9 @@ from hsicscreen.tables.numerals import Numerals, matches
 from hsicscreen.tables.spools import Spool
 from hsicscreen.tables.table import Block, Request, Table, Words, check_size
 
+#: To skip more lines than this that do not fit would be to lose data, not to tidy it.
+_ADVISED_LINES = 10
+
 
 def read_grid(
     batches: Iterator[Rows], request: Request, *, separator: str | None, unit: str
@@ -38,6 +41,8 @@ def read_grid(
         if is_last and len(footer := footer_lines(rows, positions)):
             notes.append(f"{request.title}: {unit} {footer[0]:,} and any below it are not data.")
             rows = rows.where(rows.lines < footer[0])
+        if layout.n_trimmed:
+            rows = rows.padded(layout.n_trimmed, len(names))
         _check_rows(rows, layout, request, unit)
         check_size(request.title, grid.n_rows + len(rows), len(names))
         grid.append(rows)
@@ -58,7 +63,7 @@ def read_grid(
     if ends_with_sums(table):
         raise InputError(
             f"{request.title} ends with the sums of its columns, on {unit} {lines[-1]:,}."
-            f" Delete that {unit}{request.remedy(f'--skip-lines {lines[-1]}')}"
+            f" Delete that {unit}{request.remedy(request.skipping(lines[-1]))}"
         )
     return table
 
@@ -148,7 +153,13 @@ def _check_rows(rows: Rows, layout: Layout, request: Request, unit: str) -> None
         row = is_ragged.argmax()
         line, length = rows.lines[row], rows.lengths[row]
         fault = f"{length:,} cells" if length != width else "a value in a column with no name"
+        lines = rows.lines[is_ragged]
+        remedy = request.remedy(request.skipping(",".join(map(str, lines))))
+        advice = f"Correct that {unit}{remedy}"
+        if len(lines) > 1:
+            advice = f"Correct it and the {len(lines) - 1:,} or more others that do not fit"
+            advice += remedy if len(lines) <= _ADVISED_LINES else "."
         raise InputError(
             f"{request.title} has {fault} on {unit} {line:,}, where the table has {width:,}"
-            f" columns. Correct that {unit}{request.remedy(f'--skip-lines {line}')}"
+            f" columns. {advice}"
         )

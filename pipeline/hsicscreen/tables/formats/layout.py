@@ -41,6 +41,8 @@ class Layout:
     missing: tuple[str, ...] = ()
     #: How many columns come before the samples, if the format says so.
     n_leading: int | None = None
+    #: The cells in a row whose last, blank ones were trimmed, if the file has many such rows.
+    n_trimmed: int | None = None
 
 
 @dataclass(frozen=True)
@@ -198,7 +200,9 @@ def _with_names(
         notes = [*notes, f"{request.title}: {unit} {last.line} is part of the header."]
     empty = [k for k, name in enumerate(names) if not (name or any(row[k] for row in below))]
     missing = _NO_GENOTYPE if _has_map_columns(header, body) else ()
-    return Layout(names, True, last.line + 1, empty, tuple(notes), missing)
+    is_trimmed = any(body.length < row.extent <= len(names) for row in below)
+    n_trimmed = body.length if is_trimmed else None
+    return Layout(names, True, last.line + 1, empty, tuple(notes), missing, n_trimmed=n_trimmed)
 
 
 def _genetic_map(below: list[_Row], body: _Body) -> list[int]:
@@ -305,7 +309,7 @@ def _without_names(
         raise InputError(
             f"{request.title} has {body.extent:,} columns from {unit} {row.line} on, but"
             f" {title.n_filled:,} names on {unit} {title.line}. Give each column one name"
-            + request.remedy(f"--skip-lines 1-{title.line} if the table has no header")
+            + request.remedy(request.skipping(f"1-{title.line}") + " if the table has no header")
         )
     cells = [row[column] for column in body.numeric]
     is_unlike_names = len(set(cells)) < len(cells) or not all(map(_WHOLE.fullmatch, cells))
@@ -369,5 +373,5 @@ def _join_headers(
     raise InputError(
         f"{request.title} seems to have two header rows: {unit} {second.line} holds words above"
         " columns of numbers. Delete the one that does not name the columns"
-        + request.remedy(f"--skip-lines {second.line}", f"--skip-lines {first.line}")
+        + request.remedy(request.skipping(second.line), request.skipping(first.line))
     )

@@ -34,6 +34,17 @@ class Rows:
     def where(self, keep: np.ndarray) -> "Rows":
         return self if keep.all() else Rows(self.cells.filter(keep), self.lines[keep])
 
+    def padded(self, least: int, width: int) -> "Rows":
+        """Fill rows of `least` cells or more up to `width`."""
+        lengths = np.where(self.lengths < least, self.lengths, np.maximum(self.lengths, width))
+        if (lengths == self.lengths).all():
+            return self
+        offsets, row = np.r_[0, np.cumsum(lengths)], np.repeat(np.arange(len(self)), lengths)
+        column = np.arange(offsets[-1]) - offsets[row]
+        places = pa.array(self.starts[row] + column, mask=column >= self.lengths[row])
+        flat = self.cells.values.take(places).fill_null("")
+        return Rows(pa.ListArray.from_arrays(offsets, flat), self.lines)
+
     def row(self, index: int) -> list[str]:
         return self.cells[index].values.to_numpy(zero_copy_only=False).tolist()
 

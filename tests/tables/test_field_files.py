@@ -1,0 +1,97 @@
+"""Text formats of the field, as their programs write them. The files in cases/ are made up."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hsicscreen import InputError
+
+CASES = Path(__file__).parent / "cases"
+ROWS = {"variables_in": "rows"}
+
+
+@pytest.mark.parametrize(
+    ("name", "parsing", "first_sample"),
+    [
+        ("gct-1.3/data.gct", {"skiprows": [0, 1, 3, 4], "index_col": 0}, 2),
+        ("geo-series-matrix/series_matrix.txt", {"comment": "!", "index_col": 0}, 0),
+        ("integer-otu-ids/otus.tsv", {"index_col": 0}, 0),
+        ("mzmine-annotation-columns/quant.csv", {"sep": ",", "index_col": 0}, 5),
+        ("phenotype-bed-names/expression.bed.gz", {"index_col": 3}, 3),
+        ("phenotype-bed-names/expression_chr.bed.gz", {"index_col": 3}, 3),
+        ("phenotype-bed-plain/expression.bed", {"index_col": 3}, 3),
+    ],
+)
+def test_a_matrix_gives_its_samples_and_no_more(read, name, parsing, first_sample):
+    expected = pd.read_table(CASES / name, **parsing).iloc[:, first_sample:].T
+    found = read(CASES / name, samples=expected[::-1], **ROWS)
+    assert found.names == list(map(str, expected.columns)) and "position" not in found.notes
+    np.testing.assert_array_equal(found.frame, expected)
+    assert found.study.n_samples == 14
+
+
+def test_gct_says_how_many_columns_are_annotations(read, save, numbers):
+    table = numbers.rename(index="s{}".format).T.rename_axis("Name")
+    table.insert(0, "Description", table.s0 + 1)
+    content = "#1.2\n4\t20\n" + table.to_csv(sep="\t")
+    read(save(content, "t.gct"), **ROWS).assert_same(read(numbers))
+
+
+def test_a_long_geo_preamble_with_stray_quotes_is_passed_over(read, save, small_blocks):
+    path = CASES / "geo-series-matrix/series_matrix.txt"
+    content = '!Series_summary\t"a 5" pot, "dry""\n' * 300 + path.read_text()
+    read(save(content), **ROWS).assert_same(read(path, **ROWS))
+
+
+def test_maxquant_needs_its_samples_named(read):
+    path = CASES / "maxquant-protein-groups/proteinGroups.txt"
+    with pytest.raises(InputError, match=r"--keep-samples.*'LFQ intensity S\*'.*--skip-columns"):
+        read(path, **ROWS)
+    expected = pd.read_table(path, index_col=0).filter(like="LFQ").T.astype(float)
+    for options in ({"keep_samples": "LFQ intensity *"}, {"skip_columns": "Intensity"}):
+        found = read(path, **options, **ROWS)
+        assert found.names == expected.columns.tolist()
+        np.testing.assert_array_equal(found.frame, expected)
+
+
+@pytest.mark.parametrize("remark", ["", "#A remark on the study\n"])
+def test_a_qiime_map_of_words_keeps_its_header(read, save, remark):
+    folder = CASES / "qiime-map-text-only"
+    sheet = save((folder / "map.tsv").read_text().replace("\n", f"\n{remark}", 1))
+    found = read(folder / "otus.tsv", against=sheet, against_variables_in="columns", **ROWS)
+    assert (found.study.n_samples, found.names[8:]) == (30, ["Soil", "Plot"])
+    assert len(read(folder / "otus.tsv", samples=sheet, strata="Soil", **ROWS).study.strata) == 30
+
+
+def test_the_types_row_of_qiime_2_is_no_sample(read):
+    folder = CASES / "qiime2-types-row"
+    found = read(folder / "otus.tsv", samples=folder / "metadata.tsv", strata="soil", **ROWS)
+    assert found.frame.shape == (14, 8) and set(found.study.strata) == {0, 1}
+    assert not found.notes
+
+
+def test_an_rqtl_cross_loses_its_map_and_has_gaps_for_dashes(read):
+    path = CASES / "rqtl-cross/cross.csv"
+    expected = read(pd.read_csv(path, skiprows=[1, 2], na_values="-"))
+    assert expected.frame.count().tolist() == [40, *[30, 40, 40] * 3]
+    read(path).assert_same(expected)
+    read(CASES / "rqtl-cross-rotated/cross_rot.csv", **ROWS).assert_same(expected)
+
+
+def test_an_rqtl_map_is_told_from_numeric_genotypes(read, save):
+    content = (CASES / "rqtl-cross/cross.csv").read_text().translate(str.maketrans("AHB", "012"))
+    assert read(save(content)).study.n_samples == 40
+    header, _, _, *rows = content.splitlines()
+    no_map = [header, ",0,0,0,1,1,1,2,2,2", ",1,0,2,1,1,0,2,2,1", *rows]
+    assert read(save("\n".join(no_map))).study.n_samples == 42
+
+
+def test_a_row_of_ids_matches_a_turned_table_with_no_header(read, save, numbers):
+    table = numbers.assign(id=range(100, 120))
+    turned = save(table[["a", "id"]][::-1].T.to_csv(header=False))
+    layout = {"against_variables_in": "rows", "against_layout": "header=no"}
+    found = read(table.drop(columns="a"), against=turned, **layout)
+    assert found.names == [*"bcda"]
+    np.testing.assert_array_equal(found.frame.a, numbers.a)
