@@ -146,6 +146,18 @@ def test_a_workbook_with_two_tables_needs_a_choice(read, tmp_path, mixed, number
     read(path, sheet="two").assert_same(read(numbers))
 
 
+@pytest.mark.parametrize("text", ["1,2", "1.234,5"])
+def test_the_numbers_of_a_workbook_are_not_read_as_its_text_is(read, tmp_path, text):
+    stored = pd.DataFrame(np.arange(1001, 1081, 2).reshape(20, 2) / 1000, columns=["a", "b"])
+    stored.loc[3, "b"] = 7
+    stored.assign(c=[text, "0,5"] * 10).to_excel(tmp_path / "t.xlsx", index=False)
+    expected = stored.assign(c=[float(text.replace(".", "").replace(",", ".")), 0.5] * 10)
+    pd.testing.assert_frame_equal(read(tmp_path / "t.xlsx").frame, expected)
+    stored.to_excel(tmp_path / "t.xlsx", index=False)
+    for decimal in ("auto", "comma"):
+        pd.testing.assert_frame_equal(read(tmp_path / "t.xlsx", decimal=decimal).frame, stored)
+
+
 def test_arrays_are_read_in_any_layout(read, tmp_path, numbers, small_blocks):
     values = numbers.to_numpy()
     np.save(tmp_path / "t.npy", np.ascontiguousarray(values))

@@ -77,11 +77,20 @@ def test_one_pair_keeps_long_labels_apart(numbers):
 
 
 @pytest.mark.parametrize("form", ["frame", "csv", "rows", "parquet", "xlsx"])
-@pytest.mark.parametrize("labels", [("1", "01", "001", "0")])
+@pytest.mark.parametrize("labels", [("1", "01", "001", "0"), ("1.1", "1.10", "1.0", "1.00")])
 def test_labels_are_compared_as_written(read, stored, numbers, form, labels):
     table, options = stored(numbers.assign(g=labels * 5), form)
     assert read(table, strata="g", **options).study.strata.tolist() == [0, 1, 2, 3] * 5
     assert read(table, **options).frame.g.tolist() == list(map(float, labels)) * 5
+
+
+def test_a_sample_whose_numbers_are_stored_as_text_stays_a_sample(read, numbers):
+    turned = numbers.set_axis([f"s{k}" for k in range(20)]).T
+    turned = pd.concat([turned, turned.add_prefix("twice ", axis=0) * 2])
+    expected = read(turned, variables_in="rows")
+    for columns in (["s0"], ["s19"], turned.columns):
+        as_text = turned.astype(dict.fromkeys(columns, str))
+        read(as_text, variables_in="rows").assert_same(expected)
 
 
 def test_lists_are_no_strata(read, numbers):

@@ -8,17 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hsicscreen.settings import Settings
-from hsicscreen.tables.table import Words
 
 _SPELLINGS = ("NA", "N/A", "n.a.", "NaN", "NULL")
 _SPREADSHEET_ERRORS = ("#N/A", "#NA", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!")
 #: Missing wherever they stand.
 MISSING = frozenset(
     {*_SPELLINGS, *map(str.lower, _SPELLINGS), *map(str.upper, _SPELLINGS), *_SPREADSHEET_ERRORS}
-    | {"", ".", "?", "<NA>", "NaT", "Null", "N/a", "-nan", "\\N"}
+    | {"", ".", "?", "<NA>", "NaT", "Null", "N/a", "\\N", "-nan", "+nan", "-NaN", "-nan(ind)"}
 )
 #: Missing among numbers, but a category among other words: a strand is + or -.
-PLACEHOLDERS = frozenset({"-", "--", "–", "—", "None", "missing", "Missing", "MISSING"})
+PLACEHOLDERS = frozenset({"-", "--", "–", "—", "None", "Nan", "missing", "Missing", "MISSING"})
 
 #: From here on, neighbouring whole numbers are the same float.
 _EXACT_BELOW = 2.0**53
@@ -64,8 +63,8 @@ def spelled(value: object) -> str:
 class Cells:
     #: NaN for a gap or a word.
     numbers: np.ndarray
-    #: Null for a gap, and for a number unless it would not give its digits back, as 007 and very
-    #: long ones do not: they may be labels. None if all are null.
+    #: Null for a gap, and for a number unless it is a label or may be one, as 007 and very long
+    #: ones may. None if all are null.
     words: pa.Array | None
 
 
@@ -73,7 +72,8 @@ class Numerals:
     """Reads the numbers of one file, which has one decimal mark.
 
     Cells such as 0.25 or 12,5 show the mark. Until they do, a cell such as 1,234 stays a word,
-    and so is put to the user if its variable is needed.
+    and so is put to the user if its variable is needed. The `fractions` that a workbook stores as
+    numbers have a point whatever its text has, and are no evidence of the mark.
 
     Examples
     --------
@@ -82,17 +82,34 @@ class Numerals:
     ([12.5, 1234.0, nan, nan], [None, None, None, 'high'])
     """
 
-    def __init__(self, settings: Settings, separator: str | None = None) -> None:
+    def __init__(
+        self, settings: Settings, separator: str | None = None, fractions: pa.Array | None = None
+    ) -> None:
         self._missing = pa.array(MISSING.union(settings.missing))
         self._asked = {"point": ".", "comma": ","}.get(settings.decimal)
         self._separator = separator
+        self._fractions = fractions
         self._mark: str | None = None
 
-    def parse(self, cells: pa.Array, width: int = 1) -> Cells:
-        """Read trimmed cells, which lie in rows of `width`."""
+    def parse(
+        self, cells: pa.Array, width: int = 1, are_labels: np.ndarray | bool = False
+    ) -> Cells:
+        """Read trimmed cells, which lie in rows of `width`. As labels, 1.1 is not 1.10."""
         is_missing = pc.is_in(cells, self._missing)
         if is_missing.true_count:
             cells = pc.if_else(is_missing, None, cells)
+        if self._fractions:
+            is_stored = pc.is_in(cells, self._fractions)
+            numbers = self._numbers(pc.if_else(is_stored, None, cells), width)
+            stored = _to_floats(pc.if_else(is_stored, cells, None))
+            numbers = np.where(is_stored, stored, numbers)
+        else:
+            numbers = self._numbers(cells, width)
+        is_kept = np.isnan(numbers) | _lose_digits(numbers, cells) | are_labels
+        is_kept &= np.asarray(cells.is_valid())
+        return Cells(numbers, pc.if_else(is_kept, cells, None) if is_kept.any() else None)
+
+    def _numbers(self, cells: pa.Array, width: int) -> np.ndarray:
         has_points = self._mark is not None or _may_hold_marks(cells)
         if self._mark is None and has_points:
             marked = pc.or_(pc.match_substring(cells, "."), pc.match_substring(cells, ","))
@@ -101,15 +118,10 @@ class Numerals:
         if self._mark == "." or not has_points:
             with suppress(pa.ArrowInvalid):
                 _to_floats(cells[:_PROBE])  # A cast is slow to fail on many words.
-                return _with_words(_to_floats(cells), cells, np.zeros(len(cells), bool))
+                return _to_floats(cells)
         return self._parse_mixed(cells)
 
-    def read(self, column: pa.Array) -> tuple[np.ndarray, Words]:
-        """Read one variable, and keep its cells as written: as labels, 1.1 is not 1.10."""
-        is_missing = pc.is_in(column, self._missing)
-        return self.parse(column).numbers, Words(pc.if_else(is_missing, None, column))
-
-    def _parse_mixed(self, cells: pa.Array) -> Cells:
+    def _parse_mixed(self, cells: pa.Array) -> np.ndarray:
         numbers = np.full(len(cells), np.nan)
         is_plain = matches(cells, _plain(self._mark))
         numbers[is_plain] = _to_floats(self._with_points(cells.filter(is_plain)))
@@ -121,8 +133,7 @@ class Numerals:
         signed = pc.replace_substring(pc.if_else(is_typeset, distinct, None), "−", "-")
         bare = pc.replace_substring_regex(signed, rf"[^-+\deE{self._mark or ''}]", "")
         numbers[is_other] = _to_floats(self._with_points(bare))[np.asarray(others.indices)]
-
-        return _with_words(numbers, cells, is_other & np.isnan(numbers))
+        return numbers
 
     def _with_points(self, cells: pa.Array) -> pa.Array:
         return pc.replace_substring(cells, ",", ".") if self._mark == "," else cells
@@ -153,8 +164,8 @@ def _may_hold_marks(cells: pa.Array) -> bool:
     return b"." in characters or b"," in characters
 
 
-def _with_words(numbers: np.ndarray, cells: pa.Array, is_word: np.ndarray) -> Cells:
-    """Keep the words, and the whole numbers that are long or padded with zeros."""
+def _lose_digits(numbers: np.ndarray, cells: pa.Array) -> np.ndarray:
+    """Which cells are whole numbers that are long, or padded with zeros."""
     is_odd = are_long(numbers)
     is_whole = numbers == np.trunc(numbers)
     whole = cells if is_whole.all() else cells.filter(is_whole)
@@ -162,8 +173,8 @@ def _with_words(numbers: np.ndarray, cells: pa.Array, is_word: np.ndarray) -> Ce
     if is_padded.true_count:
         is_odd[is_whole] |= np.asarray(is_padded)
     if is_odd.any():
-        is_word[is_odd] = matches(cells.filter(is_odd), r"^-?\d+$")
-    return Cells(numbers, pc.if_else(is_word, cells, None) if is_word.any() else None)
+        is_odd[is_odd] = matches(cells.filter(is_odd), r"^-?\d+$")
+    return is_odd
 
 
 def _to_floats(cells: pa.Array) -> np.ndarray:

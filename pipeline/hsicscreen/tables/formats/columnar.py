@@ -223,8 +223,8 @@ def read_column(column: pa.Array, settings: Settings) -> tuple[np.ndarray, Words
         return gaps, Words(pc.if_else(column.is_valid(), "", None), OTHER)
     if types.is_temporal(kind):
         return gaps, Words(text, DATE)
+    cells = Numerals(settings).parse(text, are_labels=True)
     if types.is_dictionary(kind):
         is_missing = pc.is_in(text, pa.array(["", *settings.missing]))
-        words = Words(pc.if_else(is_missing, None, text), CATEGORICAL)
-        return Numerals(settings).parse(text).numbers, words
-    return Numerals(settings).read(text)
+        return cells.numbers, Words(pc.if_else(is_missing, None, text), CATEGORICAL)
+    return cells.numbers, None if cells.words is None else Words(cells.words)

@@ -11,6 +11,7 @@ from hsicscreen.errors import InputError, require
 from hsicscreen.tables.formats.grid import read_grid
 from hsicscreen.tables.formats.rows import Rows
 from hsicscreen.tables.names import listed
+from hsicscreen.tables.numerals import matches, spelled
 from hsicscreen.tables.table import Request, Table
 
 
@@ -22,9 +23,11 @@ def read_workbook(path: Path, request: Request) -> Table:
         values = _choose_sheet(workbook, request).to_python(skip_empty_area=False)
     except calamine.CalamineError as error:
         raise InputError(f"Cannot read {request.title} as a workbook: {error}") from error
-    cells = pa.array([list(map(_as_typed, row)) for row in values], pa.list_(pa.string()))
+    cells = pa.array([list(map(spelled, row)) for row in values], pa.list_(pa.string()))
     rows = Rows.trimmed(cells, 1 + np.arange(len(cells)))
-    return read_grid(iter([rows]), request, separator=None, unit="row")
+    is_float = np.array([isinstance(value, float) for row in values for value in row], bool)
+    fractions = cells.values.filter(is_float & matches(cells.values, r"\."))
+    return read_grid(iter([rows]), request, separator=None, unit="row", fractions=fractions)
 
 
 def _choose_sheet(workbook: Any, request: Request) -> Any:
@@ -44,8 +47,3 @@ def _choose_sheet(workbook: Any, request: Request) -> Any:
             f" Save the right one on its own{request.remedy('--sheet NAME')}"
         )
     return max(tables or sheets, key=lambda sheet: sheet.height * sheet.width)
-
-
-def _as_typed(value: object) -> str:
-    """A cell as a CSV file would hold it. A workbook stores the ID 1005 as 1005.0."""
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

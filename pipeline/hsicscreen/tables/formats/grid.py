@@ -12,7 +12,7 @@ from hsicscreen.tables.formats.footers import ends_with_sums, footer_lines
 from hsicscreen.tables.formats.layout import Layout, find_layout
 from hsicscreen.tables.formats.rows import Rows
 from hsicscreen.tables.identifiers import candidates, identify, pedigree_columns
-from hsicscreen.tables.names import as_names
+from hsicscreen.tables.names import as_names, matching
 from hsicscreen.tables.numerals import Numerals, matches
 from hsicscreen.tables.spools import Spool
 from hsicscreen.tables.table import Block, Request, Table, Words, check_size
@@ -22,7 +22,12 @@ _ADVISED_LINES = 10
 
 
 def read_grid(
-    batches: Iterator[Rows], request: Request, *, separator: str | None, unit: str
+    batches: Iterator[Rows],
+    request: Request,
+    *,
+    separator: str | None,
+    unit: str,
+    fractions: pa.Array | None = None,
 ) -> Table:
     """Read batches of rows, each row known to the user as a `unit` with a number."""
     batches = _without_blanks(batches, request)
@@ -33,7 +38,7 @@ def read_grid(
     names, notes = as_names(layout.names), list(layout.notes)
     positions = np.setdiff1d(np.arange(len(names)), layout.empty)
     missing = {"missing": (*request.settings.missing, *layout.missing)}
-    numerals = Numerals(request.settings.model_copy(update=missing), separator)
+    numerals = Numerals(request.settings.model_copy(update=missing), separator, fractions)
     grid = _Grid(names, positions, numerals, request)
 
     for rows, is_last in _marking_the_last(chain([head], batches)):
@@ -85,11 +90,17 @@ class _Grid:
             request.scratch, len(self._spooled), keeps_placeholders=request.variables_in == "rows"
         )
         self._numerals = numerals
+        # Labels keep their spelling, whether the header names them or a row's name does.
+        asked = [*request.settings.categorical, *filter(None, [request.settings.strata])]
+        is_turned = request.variables_in == "rows"
+        self._is_label = matching(names, () if is_turned else asked)
+        self._asked_of_rows = asked if is_turned else ()
         self.lines: list[np.ndarray] = []
         self.n_rows = 0
 
     def append(self, rows: Rows) -> None:
-        cells = self._numerals.parse(rows.columns(self._spooled), len(self._spooled))
+        are_labels = self._are_labels(self._spooled, map(rows.column, self._typed), len(rows))
+        cells = self._numerals.parse(rows.columns(self._spooled), len(self._spooled), are_labels)
         self._spool.append(cells, len(rows))
         for position, parts in self._typed.items():
             parts.append(rows.column(position))
@@ -104,8 +115,17 @@ class _Grid:
         block = self._spool(np.searchsorted(self._spooled, positions[is_spooled]))
         return block.among(is_spooled, lambda row: self._read_typed(positions[row]))
 
+    def _are_labels(self, columns: np.ndarray, row_names: Iterator[pa.Array], n: int) -> np.ndarray:
+        is_label = np.zeros(n, bool)
+        for names in row_names if self._asked_of_rows else ():
+            is_label |= matching(as_names(names.to_pylist()), self._asked_of_rows)
+        return (is_label[:, None] | self._is_label[columns]).ravel()
+
     def _read_typed(self, position: int) -> tuple[np.ndarray, Words | None]:
-        cells = self._numerals.parse(self.text(position))
+        are_labels = self._are_labels(
+            np.array([position]), map(self.text, self._typed), self.n_rows
+        )
+        cells = self._numerals.parse(self.text(position), 1, are_labels)
         return cells.numbers, None if cells.words is None else Words(cells.words)
 
 
