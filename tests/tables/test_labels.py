@@ -84,6 +84,12 @@ def test_labels_are_compared_as_written(read, stored, numbers, form, labels):
     assert read(table, **options).frame.g.tolist() == list(map(float, labels)) * 5
 
 
+@pytest.mark.parametrize("form", ["frame", "csv"])
+def test_a_dash_among_numbered_strata_is_a_gap(read, stored, numbers, form):
+    table, _ = stored(numbers.assign(g=["1", "2", "-", "2"] * 5), form)
+    assert read(table, strata="g").study.strata.tolist() == [0, 1, 1] * 5
+
+
 def test_a_sample_whose_numbers_are_stored_as_text_stays_a_sample(read, numbers):
     turned = numbers.set_axis([f"s{k}" for k in range(20)]).T
     turned = pd.concat([turned, turned.add_prefix("twice ", axis=0) * 2])

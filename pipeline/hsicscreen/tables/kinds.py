@@ -65,8 +65,11 @@ def interpret(
     if wanted == NUMERIC:
         return _as_numbers(numbers, text)
     is_blurred = _is_blurred(numbers, written)
-    if not (wanted or declared or is_blurred) and PLACEHOLDERS.issuperset(vocabulary):
-        return Variable(NUMERIC, numbers)
+    if not declared and PLACEHOLDERS.issuperset(vocabulary):
+        if not (wanted or is_blurred):
+            return Variable(NUMERIC, numbers)
+        if not np.isnan(numbers).all():
+            written = pc.if_else(np.isnan(numbers), None, written)
     if wanted or declared == CATEGORICAL:
         codes, labels = encode(numbers, written)
         problem = _lost_digits(labels)
