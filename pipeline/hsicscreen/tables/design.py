@@ -15,7 +15,7 @@ from hsicscreen.tables.variables import Batch, View, not_found
 
 
 @dataclass(frozen=True)
-class Design:
+class DesignColumns:
     #: Which of the matched samples stay. The arrays below cover only those.
     is_kept: np.ndarray
     strata: np.ndarray | None
@@ -37,7 +37,7 @@ class _Column:
         return pd.factorize(values)[0] if self.is_categorical else values
 
 
-def read_design(views: Sequence[View], settings: Settings) -> Design:
+def read_design(views: Sequence[View], settings: Settings) -> DesignColumns:
     """Look each name up in the first of `views` that has it."""
     asked = [settings.strata] if settings.strata else []
     strata = [_stratum(*found) for found in _look_up("strata", asked, views)]
@@ -61,7 +61,7 @@ def read_design(views: Sequence[View], settings: Settings) -> Design:
         if is_alone.any():
             notes.append(f"Samples dropped for being alone in their stratum: {is_alone.sum():,}.")
     matrix = np.array([column.among(is_kept) for column in covariates], np.float64)
-    return Design(
+    return DesignColumns(
         is_kept=is_kept,
         strata=strata[0].among(is_kept) if strata else None,
         covariates=matrix.T.copy() if covariates else None,

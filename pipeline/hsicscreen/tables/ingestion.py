@@ -10,7 +10,7 @@ import pandas as pd
 
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
-from hsicscreen.tables.design import Design
+from hsicscreen.tables.design import DesignColumns
 from hsicscreen.tables.filters import (
     Summary,
     add_reasons,
@@ -75,7 +75,9 @@ def _raw(batch: Batch) -> Iterator[np.ndarray | pd.Categorical]:
             yield values
 
 
-def _write(side: Side, design: Design, settings: Settings, writer: ValuesWriter) -> pd.DataFrame:
+def _write(
+    side: Side, design: DesignColumns, settings: Settings, writer: ValuesWriter
+) -> pd.DataFrame:
     """Write the kept variables of a side, and list them all."""
     left_out = _left_out_by_name(side, design, settings)
     if side.is_first and settings.most_variable:
@@ -97,7 +99,7 @@ def _write(side: Side, design: Design, settings: Settings, writer: ValuesWriter)
     )
 
 
-def _left_out_by_name(side: Side, design: Design, settings: Settings) -> np.ndarray:
+def _left_out_by_name(side: Side, design: DesignColumns, settings: Settings) -> np.ndarray:
     given = side.view.table.names[side.positions]
 
     def named(patterns: Sequence[str]) -> np.ndarray:

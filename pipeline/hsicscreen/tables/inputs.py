@@ -10,7 +10,7 @@ from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
 from hsicscreen.settings.reading import TABLE_SETTINGS
 from hsicscreen.tables.alignment import align
-from hsicscreen.tables.design import Design, read_design
+from hsicscreen.tables.design import DesignColumns, read_design
 from hsicscreen.tables.formats import is_path, open_table
 from hsicscreen.tables.names import counted, distinct, find, listed, matching, suggestion
 from hsicscreen.tables.pedigrees import with_pedigrees
@@ -42,7 +42,7 @@ class Side:
 class Inputs:
     #: One for all pairs; two if each of the first is tested against each of the second.
     sides: list[Side]
-    design: Design
+    design: DesignColumns
     read_as: tuple[str, ...]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]

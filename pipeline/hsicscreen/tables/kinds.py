@@ -41,7 +41,7 @@ _SERIAL = re.compile(r"[A-Z]{2,}[-_]?\d+")
 
 
 @dataclass(frozen=True)
-class Variable:
+class Interpretation:
     kind: str
     #: Numbers or category codes, with NaN where missing.
     values: np.ndarray
@@ -52,7 +52,7 @@ class Variable:
 
 def interpret(
     numbers: np.ndarray, words: Words | None, wanted: str | None, locate: Callable[[int], str]
-) -> Variable:
+) -> Interpretation:
     """Decide a variable's kind, unless the user has said which is `wanted`."""
     written = pa.nulls(len(numbers), pa.string()) if words is None else words.text
     declared = words and words.declared
@@ -61,13 +61,17 @@ def interpret(
     if _is_logical(numbers, vocabulary):
         numbers = np.where(text.is_valid(), matches(text, "(?i)true"), numbers)
         is_numeric = wanted == NUMERIC
-        return Variable(NUMERIC, numbers) if is_numeric else Variable(CATEGORICAL, numbers, TRUTHS)
+        return (
+            Interpretation(NUMERIC, numbers)
+            if is_numeric
+            else Interpretation(CATEGORICAL, numbers, TRUTHS)
+        )
     if wanted == NUMERIC:
         return _as_numbers(numbers, text)
     is_blurred = _is_blurred(numbers, written)
     if not declared and PLACEHOLDERS.issuperset(vocabulary):
         if not (wanted or is_blurred):
-            return Variable(NUMERIC, numbers)
+            return Interpretation(NUMERIC, numbers)
         if not np.isnan(numbers).all():
             written = pc.if_else(np.isnan(numbers), None, written)
     if wanted or declared == CATEGORICAL:
@@ -77,23 +81,25 @@ def interpret(
             problem = "holds lists or other values that cannot serve as labels."
         elif wanted and len(labels) > MAX_CATEGORIES:
             problem = problem or TOO_MANY_CATEGORIES
-        return Variable(CATEGORICAL, codes, labels, problem)
+        return Interpretation(CATEGORICAL, codes, labels, problem)
 
     is_word = np.asarray(text.is_valid())
     presence = np.where(is_word | ~np.isnan(numbers), 0, np.nan)
     if declared:
-        return Variable(declared, presence)
+        return Interpretation(declared, presence)
     census = _Census(numbers[~np.isnan(numbers)], vocabulary, int(is_word.sum()))
     if census.is_numeric and not is_blurred:
-        return Variable(NUMERIC, numbers, problem=_stray_words(text, vocabulary, locate))
+        return Interpretation(NUMERIC, numbers, problem=_stray_words(text, vocabulary, locate))
     if _share(WHEN, vocabulary) > 0.5:
-        return Variable(DATE, presence)
+        return Interpretation(DATE, presence)
     most = min(MAX_CATEGORIES, max(_FEW_LEVELS, census.n / 2))
     if census.n_distinct <= most:
         codes, labels = encode(numbers, written)
         if len(labels) <= most:
-            return Variable(CATEGORICAL, codes, labels, _lost_digits(labels) or _near_twins(labels))
-    return Variable(TEXT, presence)
+            return Interpretation(
+                CATEGORICAL, codes, labels, _lost_digits(labels) or _near_twins(labels)
+            )
+    return Interpretation(TEXT, presence)
 
 
 def _is_blurred(numbers: np.ndarray, written: pa.Array) -> bool:
@@ -102,14 +108,14 @@ def _is_blurred(numbers: np.ndarray, written: pa.Array) -> bool:
     return 0 < 2 * len(np.unique(numbers[is_long])) <= len(written.filter(is_long).unique())
 
 
-def _as_numbers(numbers: np.ndarray, text: pa.Array) -> Variable:
+def _as_numbers(numbers: np.ndarray, text: pa.Array) -> Interpretation:
     """Words become gaps, unless the variable is one of dates."""
     if matches(text, f"^({WHEN.pattern})$").sum() <= np.isfinite(numbers).sum():
-        return Variable(NUMERIC, numbers)
+        return Interpretation(NUMERIC, numbers)
     if (seconds := to_seconds(text)) is not None:
-        return Variable(NUMERIC, seconds)
+        return Interpretation(NUMERIC, seconds)
     problem = "has dates that cannot be read in just one way. Write them like 2024-01-31."
-    return Variable(NUMERIC, numbers, problem=problem)
+    return Interpretation(NUMERIC, numbers, problem=problem)
 
 
 class _Census:

@@ -79,10 +79,10 @@ class View:
                 is_sentinel = np.isnan(values[row]) & ~np.isnan(given[row])
                 text = pc.if_else(is_sentinel, None, words.text.take(self.rows))
                 words = Words(text, words.declared)
-            variable = interpret(values[row], words, wanted[row], self.locate)
-            values[row], kinds[row], labels[row] = variable.values, variable.kind, variable.labels
-            if variable.problem:
-                problems[row] = variable.problem
+            found = interpret(values[row], words, wanted[row], self.locate)
+            values[row], kinds[row], labels[row] = found.values, found.kind, found.labels
+            if found.problem:
+                problems[row] = found.problem
         return Batch(positions, values, kinds, labels, problems)
 
     def locate(self, sample: int) -> str:
