@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -87,7 +86,7 @@ def _read_dataset(folder: Path, request: Request) -> Table:
     name, _ = _range_index(schema)
     ranges = [_range_index(part.physical_schema)[1] for part in fragments] if name else []
     is_whole = all(len(r) == part.count_rows() for r, part in zip(ranges, fragments, strict=False))
-    index = (name, np.concatenate(ranges)) if name and is_whole else ("", range(0))
+    index = (name, np.concatenate(ranges)) if name and is_whole else ("", np.arange(0))
     table = _table(schema, parts.count_rows(), columns, request, index)
     is_matched = request.settings.against is not None or request.settings.samples is not None
     if is_matched and not is_whole and table.identifiers.ids is None:
@@ -115,12 +114,13 @@ def read_arrow(table: pa.Table, request: Request) -> Table:
     return _table(table.schema, table.num_rows, table.select, request)
 
 
-def _range_index(schema: pa.Schema) -> tuple[str, Sequence[int]]:
+def _range_index(schema: pa.Schema) -> tuple[str, np.ndarray]:
     """The name and the values of a RangeIndex, which pandas keeps in the metadata alone."""
     for index in (schema.pandas_metadata or {}).get("index_columns", []):
         if isinstance(index, dict):
-            return str(index["name"] or ""), range(index["start"], index["stop"], index["step"])
-    return "", range(0)
+            values = np.arange(index["start"], index["stop"], index["step"])
+            return str(index["name"] or ""), values
+    return "", np.arange(0)
 
 
 def _table(
@@ -128,7 +128,7 @@ def _table(
     n_rows: int,
     columns: Callable[[list[int]], pa.Table],
     request: Request,
-    range_index: tuple[str, Any] | None = None,
+    range_index: tuple[str, np.ndarray] | None = None,
 ) -> Table:
     is_plain = np.array([kind.id in _PLAIN for kind in schema.types], bool)
 
@@ -158,8 +158,8 @@ def _table(
         table = replace(table, positions=np.setdiff1d(table.positions, levels))
     name, values = range_index or _range_index(schema)
     if len(values) == n_rows:
-        text = as_string(pa.array(values, pa.int64()))
-        if name or values != range(n_rows):
+        text = as_string(pa.array(values))
+        if name or (values != np.arange(n_rows)).any():
             index = name, text
         else:
             table = replace(table, identifiers=Identifiers(numbering=text))
