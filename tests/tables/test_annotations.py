@@ -85,6 +85,16 @@ def test_two_measures_of_each_sample_are_not_twice_the_samples(read, ids):
     assert read(both, keep_samples="* tpm", **ROWS).study.n_samples == 12
 
 
+@pytest.mark.parametrize("ids", [NUMBERED, TISSUES])
+def test_a_series_that_repeats_the_samples_is_told_from_a_second_group(read, ids):
+    raw = counts(ids).add_prefix("Intensity ")
+    scaled = (counts(ids) * np.linspace(0.5, 2, 12)).round().add_prefix("LFQ intensity ")
+    with pytest.raises(InputError, match="--keep-samples"):
+        read(raw.join(scaled), **ROWS)
+    groups = counts([*raw.columns, *scaled.columns])
+    assert read(groups, **ROWS).study.n_samples == 24
+
+
 def test_samples_on_both_sides_of_an_annotation_are_not_lost(read):
     table = counts(TISSUES)
     table.insert(4, "remark", ["checked", "new"] * (N_GENES // 2))

@@ -95,3 +95,14 @@ def test_a_row_of_ids_matches_a_turned_table_with_no_header(read, save, numbers)
     found = read(table.drop(columns="a"), against=turned, **layout)
     assert found.names == [*"bcda"]
     np.testing.assert_array_equal(found.frame.a, numbers.a)
+
+
+def test_a_word_in_the_first_row_does_not_unseat_a_commented_header(read, save):
+    content = (CASES / "qiime-map-text-only/otus.tsv").read_text().replace("\t7", "\tabout 7", 1)
+    with pytest.raises(InputError, match=r"'OTU_0'.*'about 7'"):
+        read(save(content), **ROWS)
+
+
+def test_an_rqtl_map_is_found_wherever_the_phenotypes_stand(read, save):
+    cross = pd.read_csv(CASES / "rqtl-cross/cross.csv", dtype=str).iloc[:, ::-1]
+    assert read(save(cross.to_csv(index=False))).study.n_samples == 40

@@ -75,3 +75,12 @@ def test_minus_nine_is_a_value_in_any_other_table(read, save, numbers):
     frame = numbers.assign(a=range(20), b=range(-10, 10))
     for header in (True, False):
         np.testing.assert_array_equal(read(save(text(frame, header=header))).frame, frame)
+    bare = save(text(frame, header=False))
+    assert read(bare, against=bare).frame.shape == (20, 8)
+
+
+def test_two_files_with_no_header_are_matched_on_both_columns(read, save):
+    people = pd.DataFrame({"FID": [f"F{k // 4}" for k in range(40)], "IID": np.arange(40) % 4})
+    one = save(text(people.assign(x=TRAIT), header=False), "one.txt")
+    found = read(one, against=save(text(people.assign(y=TRAIT)[::-1], header=False)))
+    np.testing.assert_array_equal(found.frame, np.c_[TRAIT, TRAIT])

@@ -51,7 +51,8 @@ def align(tables: Sequence[Table], wanted: Sequence[Sequence[str]]) -> Alignment
     warnings += _check_wanted(tables, wanted)
     shared = np.array(rows)[:, np.min(rows, axis=0) >= 0]
     for table, matched, mask in zip(tables, shared, is_wanted, strict=True):
-        if len(dropped := np.setdiff1d(np.flatnonzero(mask), matched)):
+        is_matched = np.bincount(matched, minlength=len(mask)) > 0
+        if len(dropped := np.flatnonzero(mask & ~is_matched)):
             notes.append(
                 f"{len(dropped):,} of the {mask.sum():,} samples of {table.title} are not in"
                 " every table, and were dropped."
@@ -93,7 +94,7 @@ def _check_wanted(tables: Sequence[Table], wanted: Sequence[Sequence[str]]) -> l
     ids = [table.identifiers.ids for table in tables if table.identifiers.ids is not None]
     if not ids:
         # With variables in rows, the reader has picked the columns by their numbers.
-        if tables[0].read_as:
+        if any(table.read_as for table in tables):
             return []
         raise InputError("--keep-samples needs sample IDs. Name their column with --id-column.")
     names = _as_names(pa.concat_arrays(ids))

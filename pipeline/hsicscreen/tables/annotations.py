@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hsicscreen.tables.likeness import FEW, Likeness
+from hsicscreen.tables.names import shape_of
 from hsicscreen.tables.table import Table
 
 #: These settle a doubt that a column's values or place have raised, and nothing else.
@@ -30,7 +31,8 @@ class Verdict:
 
 def judge(table: Table, columns: np.ndarray, *, are_picked: bool) -> Verdict:
     """Find the samples among some columns. Of those that the user has picked, only text goes."""
-    if len(columns) < FEW or not table.n_samples:
+    is_one_series = table.has_header and len(set(map(shape_of, table.names[columns]))) == 1
+    if is_one_series or len(columns) < FEW or not table.n_samples:
         return Verdict(columns)
     # Columns and rows with no values give NaN, for which no comparison holds.
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):

@@ -27,6 +27,8 @@ _LIKELY = re.compile(
 )
 #: Below this share of different values, a column holds groups rather than mistyped IDs.
 _MOSTLY_DISTINCT = 0.9
+#: PLINK puts its IDs first, but a table made from such a file may have them further on.
+_PEDIGREE_REACH = 100
 
 
 def names_ids(name: str) -> bool:
@@ -50,8 +52,10 @@ def candidates(names: np.ndarray, positions: np.ndarray, settings: Settings) -> 
 
 def pedigree_columns(names: np.ndarray) -> list[int]:
     """Where PLINK's FID and IID stand, or would stand in a table with no header."""
-    leading = [name.lstrip("#").upper() for name in names[:2]]
-    return [0, 1] if leading in (["FID", "IID"], ["0", "1"]) and len(names) > 2 else []
+    leading = [name.lstrip("#").upper() for name in names[:_PEDIGREE_REACH]]
+    if {"FID", "IID"} <= {*leading}:
+        return [leading.index("FID"), leading.index("IID")]
+    return [0, 1] if leading[:3] == ["0", "1", "2"] else []
 
 
 def identify(

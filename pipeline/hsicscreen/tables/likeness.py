@@ -25,16 +25,20 @@ _SIZE_RATIO, _SPREAD_RATIO = 10, 3
 _LEAST_AGREEMENT = 0.3
 #: A column follows that profile if it has this share of their correlation.
 _FOLLOWING = 0.6
+#: Two series whose samples depart from their profile this much alike are the same samples.
+_REPEATING = 0.7
 #: A total or a mean keeps in step with the other columns this many times better than a sample
 #: does, and surely is one if it does so to within rounding.
 _SMOOTHER, _ROUNDING = 10, 2e-3
+#: What this package and pandas call a column that has no name.
+_UNNAMED = re.compile(r"^unnamed:? \d+$", re.IGNORECASE)
 
 
 class Likeness:
     """Compares columns with the typical ones. Each public array has an entry for each column."""
 
     def __init__(self, table: Table, columns: np.ndarray) -> None:
-        names = table.names[columns]
+        names = np.array([_UNNAMED.sub("", name) for name in table.names[columns]], object)
         self._values, self._words = _excerpt(table, columns)
         self._is_number = np.isfinite(self._values)
         self._is_labelled = table.has_header or table.identifiers.ids is not None
@@ -125,13 +129,15 @@ class Likeness:
         if not (self._is_labelled or self.is_foreign.any()):
             return self.is_foreign, is_sure
         is_odd = is_unlike | is_smooth | (is_sorted & self.is_apart)
-        is_odd |= (is_misshapen | is_scaled | is_share | is_dense) & ~follows
+        is_telling = (self._is_number.sum(axis=1) > FEW) | self.is_apart
+        is_odd |= (is_misshapen | is_scaled | is_share | is_dense) & ~follows & is_telling
         # A name in a series vouches for a sample, unless most of that series is of another kind.
         is_other = pd.Series(is_other_kind | (is_share & ~follows) | (is_stray & is_scaled))
         is_other_series = is_other.groupby(self._series).transform("mean").to_numpy() > 1 / 2
         return (
             self.is_foreign | (is_sure & ~self.is_in_series),
-            np.where(self.is_in_series, is_other_series & ~self.is_typical, is_odd),
+            np.where(self.is_in_series, is_other_series & ~self.is_typical, is_odd)
+            | self._repeats(~is_sure & ~self.is_foreign),
         )
 
     def _typical(self, measure: np.ndarray) -> float:
@@ -142,11 +148,28 @@ class Likeness:
         return gap > np.maximum(least, _FAR * self._typical(gap))
 
     @cached_property
-    def _agreement(self) -> np.ndarray:
-        """The rank correlation with the typical columns over theirs; NaN if theirs is low."""
+    def _ranks(self) -> np.ndarray:
+        """Centred and scaled, so that their products are correlations."""
         ranks = pd.DataFrame(self._values).rank(axis=1).to_numpy()
         ranks = np.nan_to_num(ranks - np.nanmean(ranks, axis=1, keepdims=True))
-        ranks = np.nan_to_num(ranks / np.linalg.norm(ranks, axis=1, keepdims=True))
+        return np.nan_to_num(ranks / np.linalg.norm(ranks, axis=1, keepdims=True))
+
+    def _repeats(self, is_open: np.ndarray) -> np.ndarray:
+        """Series that measure the typical samples over again, as TPM does beside FPKM."""
+        found, typical = np.zeros(len(is_open), bool), self._ranks[self.is_typical]
+        if typical.shape[1] <= 2 * FEW or not self.is_in_series[self.is_typical].all():
+            return found
+        counts = Counter(self._series[is_open & ~self.is_typical].tolist())
+        for series in (series for series, count in counts.items() if count == len(typical) > FEW):
+            members = is_open & ~self.is_typical & (self._series == series)
+            one, other = (ranks - ranks.mean(axis=0) for ranks in (typical, self._ranks[members]))
+            found[members] = np.corrcoef(one.ravel(), other.ravel())[0, 1] > _REPEATING
+        return found
+
+    @cached_property
+    def _agreement(self) -> np.ndarray:
+        """The rank correlation with the typical columns over theirs; NaN if theirs is low."""
+        ranks = self._ranks
         others = ranks[self.is_typical].sum(axis=0) - ranks * self.is_typical[:, None]
         agreement = (ranks * others).sum(axis=1) / np.linalg.norm(others, axis=1)
         usual = self._typical(agreement)
@@ -205,7 +228,7 @@ def _series(shapes: np.ndarray) -> np.ndarray:
     end, count = Counter(end for both in ends for end in both).most_common(1)[0]
     is_common = count >= max(FEW, len(shapes) / 3) and end[1]
     keys = [
-        shape if counts[shape] >= FEW else "\n" if is_common and end in both else None
+        shape if shape and counts[shape] >= FEW else "\n" if is_common and end in both else None
         for shape, both in zip(shapes, ends, strict=True)
     ]
     return pd.factorize(np.array(keys, object))[0]

@@ -13,6 +13,7 @@ import pandas as pd
 _SHOWN = 5
 #: Suggesting a spelling is slow, and seldom right, among more names than this.
 _MAX_SUGGESTED_FROM = 50_000
+_DIGITS = re.compile(r"\d+")
 
 
 def as_names(labels: Iterable[object]) -> np.ndarray:
@@ -29,7 +30,7 @@ def shape_of(name: str) -> str:
     >>> shape_of("day3_rep12")
     'day*_rep*'
     """
-    return re.sub(r"\d+", "*", name)
+    return _DIGITS.sub("*", name)
 
 
 def distinct(names: np.ndarray) -> np.ndarray:

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hsicscreen.tables.identifiers import pedigree_columns
+from hsicscreen.tables.numerals import matches
 from hsicscreen.tables.table import Block, Identifiers, Table
 
 _MISSING = -9
@@ -23,8 +26,7 @@ def pedigree_ids(families: pa.Array, individuals: pa.Array) -> pa.Array:
 
 def with_pedigrees(tables: Sequence[Table]) -> list[Table]:
     """Read as PLINK does those tables that are in its format."""
-    known = [ids[1] for table in tables if (ids := table.identifiers.pedigree) and _is_named(table)]
-    return [table if table.holds_genotypes else _resolved(table, known) for table in tables]
+    return [table if table.holds_genotypes else _resolved(table, tables) for table in tables]
 
 
 def comparable_ids(one: Identifiers, other: Identifiers) -> tuple[pa.Array, pa.Array] | None:
@@ -52,48 +54,61 @@ def _n_distinct(ids: pa.Array) -> int:
     return pc.count_distinct(ids).as_py()
 
 
-def _is_named(table: Table) -> bool:
-    return table.holds_genotypes or table.names[0].upper() in ("FID", "#FID", "#IID")
-
-
-def _resolved(table: Table, known: list[pa.Array]) -> Table:
-    has_columns = table.identifiers.pedigree or table.names[0] == "#IID"
-    if has_columns and (_is_named(table) or _has_iids(table, known)):
+def _resolved(table: Table, tables: Sequence[Table]) -> Table:
+    if table.identifiers.pedigree:
+        is_plink = table.names[0] != "0" or (not table.has_header and _has_iids(table, tables))
+    else:
+        is_plink = table.names[0] == "#IID"
+    if is_plink:
         return _as_phenotypes(table)
     return replace(table, identifiers=replace(table.identifiers, pedigree=None))
 
 
-def _has_iids(table: Table, known: list[pa.Array]) -> bool:
-    """With no header, the second column must show itself to hold them."""
-    if table.has_header or not table.identifiers.pedigree:
-        return False
-    families, individuals = table.identifiers.pedigree
-    if _n_distinct(_joined(families, individuals)) < table.n_samples:
-        return False
-    return (families.equals(individuals) and not known) or any(
-        pc.is_in(individuals, ids).true_count > min(len(individuals), len(ids)) / 2 for ids in known
-    )
+def _has_iids(table: Table, tables: Sequence[Table]) -> bool:
+    """With no header, the first two columns must be equal, or be those of another table."""
+    families, individuals = cast(tuple[pa.Array, pa.Array], table.identifiers.pedigree)
+
+    def are_among(ids: pa.Array, others: pa.Array) -> bool:
+        return pc.is_in(ids.unique(), others).true_count > min(len(ids), len(others)) / 2
+
+    if families.equals(individuals):
+        return are_among(families, families) and not matches(families, r"\.").all()
+    joined = _joined(families, individuals)
+    for other in tables:
+        if other is table or not (known := other.identifiers.pedigree):
+            continue
+        if other.has_header and are_among(individuals, known[1]) > are_among(families, known[1]):
+            return True
+        # The same numbers in the same order may be one matrix, screened against itself.
+        may_be_copy = not (other.has_header or matches(joined, "^[A-Za-z]|_[A-Za-z]").all())
+        if are_among(joined, _joined(*known)) and not (
+            may_be_copy and known[1].equals(individuals)
+        ):
+            return True
+    return False
 
 
 def _as_phenotypes(table: Table) -> Table:
     def source(positions: np.ndarray) -> Block:
         block = table.source(positions)
-        return replace(block, numbers=np.where(block.numbers == _MISSING, np.nan, block.numbers))
+        words = {
+            row: replace(old, text=pc.if_else(pc.equal(old.text, str(_MISSING)), None, old.text))
+            for row, old in block.words.items()
+        }
+        return Block(np.where(block.numbers == _MISSING, np.nan, block.numbers), words)
 
     names, identifiers = table.names.copy(), table.identifiers
-    if identifiers.pedigree:
-        if not table.has_header:
-            names[:2] = "FID", "IID"
-        # Unless --id-column has named another.
-        if identifiers.column in (None, *table.names[:2]):
-            ids = pedigree_ids(*identifiers.pedigree)
-            identifiers = replace(identifiers, ids=ids, column=names[1], spare={})
+    columns = pedigree_columns(names) if identifiers.pedigree else []
+    # --id-column may have named another.
+    if identifiers.pedigree and identifiers.column in (None, *names[columns]):
+        names[columns] = "FID", "IID"
+        ids, column = pedigree_ids(*identifiers.pedigree), table.names[columns[1]]
+        identifiers = replace(identifiers, ids=ids, column=column, spare={})
     relations = np.flatnonzero([name.upper() in _RELATIONS for name in names])
-    names[names == "#FID"] = "FID"
     return replace(
         table,
         names=names,
-        positions=np.setdiff1d(table.positions, [*relations, 1 if identifiers.pedigree else 0]),
+        positions=np.setdiff1d(table.positions, [*relations, *columns]),
         source=source,
         identifiers=identifiers,
         annotations=replace(table, names=names, positions=relations),

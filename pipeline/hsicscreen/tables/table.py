@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -114,6 +114,12 @@ class Table:
     def read(self, positions: np.ndarray) -> Block:
         with unreadable(self.title):
             return self.source(positions)
+
+    def with_blanks_named(self) -> "Table":
+        names = self.names.copy()
+        for position in self.positions[names[self.positions] == ""]:
+            names[position] = f"unnamed {position + 1}"
+        return replace(self, names=names)
 
     def batches(self, positions: np.ndarray, *, dense: bool = False) -> list[np.ndarray]:
         """Split positions into runs that are comfortable to hold in memory."""

@@ -2,6 +2,7 @@
 
 import shlex
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -26,6 +27,7 @@ _ADVISED_COLUMNS, _ADVISED_SERIES = 30, 6
 
 def transpose(table: Table, request: Request) -> Table:
     """Take the columns of a table for samples, and its rows for variables."""
+    table = table.with_blanks_named()
     settings, columns = request.settings, table.positions
     _check_columns(table, request)
     is_skipped = matching(table.names[columns], settings.skip_columns)
@@ -60,13 +62,23 @@ def transpose(table: Table, request: Request) -> Table:
             ids=as_ids(pa.array(ids, pa.string())) if table.has_header else None, column=label
         ),
         locate=lambda sample: f"column {ids[sample]!r}",
-        read_as=_read_as(table, samples, label, annotations, n_unwanted),
         notes=(*table.notes, note) if annotations else table.notes,
     )
-    if table.has_header or label is None:
-        return turned
-    # With no header, the IDs may be one of the rows.
-    return identify(turned, partial(_as_labels, turned), settings)
+    if not table.has_header and label is not None:
+        # The IDs may then be one of the rows.
+        turned = identify(turned, partial(_as_labels, turned), settings)
+    ids_in = "the header" if table.has_header else repr(turned.identifiers.column)
+    span = f" (columns {samples[0] + 1:,} to {samples[-1] + 1:,})" if len(samples) else ""
+    parts = [
+        f"{len(samples):,} samples{span}, "
+        + ("no IDs" if turned.identifiers.ids is None else f"IDs in {ids_in}"),
+        f"{counted(len(turned.positions), 'variable')} in rows, "
+        + {None: "numbered", "": "with row names"}.get(label, f"named by {label!r}"),
+        f"annotations {listed(annotations)}" if annotations else "no annotations",
+    ]
+    if n_unwanted:  # These go unnamed, as they may be samples.
+        parts.append(f"{counted(n_unwanted, 'column')} left out as asked")
+    return replace(turned, read_as="; ".join(parts))
 
 
 def _check_columns(table: Table, request: Request) -> None:
@@ -75,7 +87,8 @@ def _check_columns(table: Table, request: Request) -> None:
         for name in set(settings.skip_columns) - set(find(table.names, settings.skip_columns)):
             hint = suggestion(name, table.names)
             raise InputError(f"{table.title} has no column {name!r} to skip. {hint}")
-    if table.has_header and settings.keep_samples and not find(table.names, settings.keep_samples):
+    has_ids = table.has_header or request.is_told("keep_samples")
+    if has_ids and settings.keep_samples and not find(table.names, settings.keep_samples):
         hint = suggestion(name := settings.keep_samples[0], table.names[table.positions])
         raise InputError(f"{table.title} has no column {name!r} (--keep-samples). {hint}")
 
@@ -90,10 +103,8 @@ def _variable_names(
         options = [] if text is None else [(_fitness(str(label), text, False), label, text)]
         for column in annotations[:_SEARCHED_COLUMNS]:
             if (cells := _as_labels(table, column)) is not None:
-                name, is_first = (
-                    table.names[column],
-                    table.has_header and column == table.positions[0],
-                )
+                name = table.names[column]
+                is_first = column == table.positions[0] and shape_of(name) == name
                 options.append((_fitness(name, cells, is_first), name, cells))
         fitness, label, text = max(options, key=lambda option: option[0], default=(0, None, None))
         if not fitness or text is None:
@@ -133,26 +144,12 @@ def _in_doubt(table: Table, doubtful: list[str], request: Request) -> InputError
         # A comma would end the name, and ? matches it.
         names = [*request.settings.skip_columns, *(name.replace(",", "?") for name in doubtful)]
         skip = request.option(f"--skip-columns {shlex.quote(','.join(names))}")
+        if table.identifiers.ids is None:
+            advice += f". If one names the variables, pass {request.option('--id-column NAME')}"
         advice += f". Or, if these all describe the variables, pass {skip}"
     return InputError(
         f"{table.title} has columns that may or may not be samples: {listed(doubtful)}. Their"
         f" values or their place set them apart from the rest. {advice}."
-    )
-
-
-def _read_as(
-    table: Table, samples: np.ndarray, label: str | None, annotations: list[str], n_unwanted: int
-) -> str:
-    span = f" (columns {samples[0] + 1:,} to {samples[-1] + 1:,})" if len(samples) else ""
-    names = {None: "numbered", "": "with row names"}.get(label, f"named by {label!r}")
-    parts = [
-        f"{len(samples):,} samples{span}, {'IDs in the header' if table.has_header else 'no IDs'}",
-        f"{counted(table.n_samples, 'variable')} in rows, {names}",
-        f"annotations {listed(annotations)}" if annotations else "no annotations",
-    ]
-    # These go unnamed, as they may be samples.
-    return "; ".join(
-        parts + [f"{counted(n_unwanted, 'column')} left out as asked"] * bool(n_unwanted)
     )
 
 

@@ -1,7 +1,6 @@
 """A reader for each format, and the choice among them."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -86,10 +85,7 @@ def open_table(given: Any, request: Request) -> Table:
             table = transpose(table, request)
     if not table.n_samples or not len(table.positions):
         raise InputError(f"{table.title} has no {'variables' if table.n_samples else 'samples'}.")
-    names = table.names.copy()
-    for position in table.positions[names[table.positions] == ""]:
-        names[position] = f"unnamed {position + 1}"
-    return replace(table, names=names)
+    return table.with_blanks_named()
 
 
 def _reader_of(table: Any) -> Any:

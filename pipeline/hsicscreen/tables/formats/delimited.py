@@ -75,10 +75,9 @@ def _guess_encoding(content: bytes) -> str:
 
 def _read(path: Path, encoding: str, request: Request) -> Table:
     with io.TextIOWrapper(open_bytes(path), encoding) as file:
-        lines = _lines(file, request)
-        head = _next_batch(lines)
+        head = _next_lines(file, 1, request)
         separator = _separator(head, request)
-        batches = _batches(head, lines, separator, request)
+        batches = _batches(head, file, separator, request)
         return read_grid(batches, request, separator=separator, unit="line")
 
 
@@ -102,13 +101,19 @@ def open_bytes(path: Path) -> Any:
     return openers.get(path.suffix.lower(), lambda path: path.open("rb"))(path)
 
 
-def _lines(file: IO[str], request: Request) -> Iterator[str]:
-    """Every line, but blank if it is no part of the table, so that nothing in it can mislead."""
-    skipped = request.settings.skipped_lines
-    first = [_first_line(file, request)]
-    for number, line in enumerate(chain(first, file), start=1):
-        is_skipped = skipped and any(number in span for span in skipped)
-        yield "" if is_skipped or (line[:1] in '!^#"' and _METADATA.match(line)) else line
+def _next_lines(file: IO[str], first: int, request: Request) -> list[str]:
+    """A batch of lines. Those that are no part of the table are blank, so that none can mislead."""
+    lines: list[str] = []
+    more = [_first_line(file, request)] if first == 1 else file.readlines(_BATCH_CHARACTERS)
+    while more:
+        start = first + len(lines)
+        for span in request.settings.skipped_lines:
+            skipped = slice(max(span.start - start, 0), max(span.stop - start, 0))
+            more[skipped] = [""] * len(more[skipped])
+        lines += ["" if line[:1] in '!^#"' and _METADATA.match(line) else line for line in more]
+        is_enough = len(lines) - lines.count("") >= _BATCH_LINES
+        more = [] if is_enough else file.readlines(_BATCH_CHARACTERS)
+    return lines
 
 
 def _first_line(file: IO[str], request: Request) -> str:
@@ -127,16 +132,6 @@ def _first_line(file: IO[str], request: Request) -> str:
         if part.endswith("\n"):
             break
     return "".join(parts).removeprefix("\N{BYTE ORDER MARK}")
-
-
-def _next_batch(lines: Iterator[str]) -> list[str]:
-    batch, n_characters, n_filled = [], 0, 0
-    for line in lines:
-        batch.append(line)
-        n_characters, n_filled = n_characters + len(line), n_filled + bool(line)
-        if n_characters >= _BATCH_CHARACTERS and n_filled >= _BATCH_LINES:
-            break
-    return batch
 
 
 def _separator(head: list[str], request: Request) -> str:
@@ -164,17 +159,16 @@ def _separator(head: list[str], request: Request) -> str:
     return safest if scores[safest] and is_within_cells else best
 
 
-def _batches(
-    head: list[str], rest: Iterator[str], separator: str, request: Request
-) -> Iterator[Rows]:
+def _batches(lines: list[str], file: IO[str], separator: str, request: Request) -> Iterator[Rows]:
     first = 1
-    for lines in chain([head], iter(lambda: _next_batch(rest), [])):
+    while lines:
         if any('"' in line for line in lines):
-            rows, first = _split_quoted(lines, rest, separator, first, request)
+            rows, first = _split_quoted(lines, file, separator, first, request)
         else:
             rows = Rows.trimmed(split_lines(lines, separator), first + np.arange(len(lines)))
             first += len(lines)
         yield rows
+        lines = _next_lines(file, first, request)
 
 
 def split_lines(lines: list[str], separator: str) -> pa.ListArray:
@@ -185,21 +179,23 @@ def split_lines(lines: list[str], separator: str) -> pa.ListArray:
 
 
 def _split_quoted(
-    lines: list[str], rest: Iterator[str], separator: str, first: int, request: Request
+    lines: list[str], rest: IO[str], separator: str, first: int, request: Request
 ) -> tuple[Rows, int]:
     """The rows, read on until the last quote closes, and the number of the next line."""
-    text: Iterator[str] = chain(lines, rest)
     if separator == " ":
-        text = (line.strip().replace("\t", " ") for line in text)
+        lines = [line.strip().replace("\t", " ") for line in lines]
     # Text or blanks after a closing quote do no harm unless a quote may have been left open.
     may_be_open = any(line.count('"') % 2 for line in lines)
+    # What follows the last quote of a line, as numbers follow R's row names, needs no parser.
+    ends = [len(line) if may_be_open or "  " in line else line.rfind('"') + 1 for line in lines]
+    text = chain((line[:end] for line, end in zip(lines, ends, strict=True)), rest)
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=may_be_open)
     rows, starts = [], []
-    while reader.line_num < len(lines):
-        starts.append(first + reader.line_num)
+    while (k := reader.line_num) < len(lines):
+        starts.append(first + k)
         try:
             # Arrow takes one string for a row much faster than one for each cell.
-            rows.append("\0".join(next(reader)))
+            rows.append("\0".join(next(reader)) + lines[k][ends[k] :].replace(separator, "\0"))
             if not may_be_open and reader.line_num > len(rows):
                 raise csv.Error("it runs into the next line")
         except csv.Error as error:

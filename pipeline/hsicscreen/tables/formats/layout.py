@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import groupby, pairwise, zip_longest
+from itertools import pairwise, zip_longest
 
 import numpy as np
 
@@ -23,6 +23,9 @@ _ORDERED_NAMES = 8
 
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?|[-+]?(?i:inf|infinity)")
 _WHOLE = re.compile(r"[-+]?\d+")
+_DECIMAL = re.compile(r"\d*\.?\d+")
+#: A genetic map ends within this many rows of the header, allowing for a row of units.
+_MAP_ROWS = 3
 #: R/qtl's spelling of a missing genotype, which elsewhere is a category among words.
 _NO_GENOTYPE = ("-",)
 
@@ -139,13 +142,15 @@ def find_layout(rows: Rows, request: Request, unit: str) -> Layout:
     comments, head = _head(rows)
     body = _Body(head)
     told = request.settings.header
-    if told == "no" or (told == "auto" and _is_rotated_cross(head[0], body)):
+    if told == "no":
         return _headerless(head[0], body)
 
     n_titles = _count_titles(head, body)
     header, title = head[n_titles], head[n_titles - 1] if n_titles else None
     commented = None if title else _commented_header(comments, body)
-    if commented and names_ids(commented[0]) and not (body.numeric or names_ids(header[0])):
+    if told == "auto" and _is_rotated_cross(header, body):
+        return _headerless(header, body)
+    if commented and _outranks(commented, header, body):
         header = commented
     elif body.is_data(header):
         if title and _names_the_numbers(title, body):
@@ -170,7 +175,9 @@ def _gct(rows: Rows) -> Layout | None:
     if len(counts) not in (2, 4) or not all(map(str.isdecimal, counts)):
         return None
     n_columns, n_rows = map(int, counts[2:] or (1, 0))
-    layout = Layout(header.cells[: header.extent], True, header.line + 1 + n_rows, [])
+    n_read = min(n_rows, len(rows) - 3)
+    first_line = rows.lines[2 + n_read] + 1 + n_rows - n_read
+    layout = Layout(header.cells[: header.extent], True, first_line, [])
     is_as_stated = header.extent == 1 + n_columns + int(counts[1])
     return replace(layout, n_leading=1 + n_columns) if is_as_stated else layout
 
@@ -190,9 +197,9 @@ def _with_names(
     header: _Row, below: list[_Row], body: _Body, request: Request, unit: str, notes: list[str]
 ) -> Layout:
     names, last = _names(header, body, request, unit), header
-    if request.variables_in == "columns" and (lines := _genetic_map(below, body)):
-        note = f"{request.title}: the markers' map, down to {unit} {lines[-1]}, is not data."
-        return Layout(names, True, lines[-1] + 1, [], (*notes, note), _NO_GENOTYPE)
+    if request.variables_in == "columns" and (line := _end_of_map(below, body)):
+        note = f"{request.title}: the markers' map, down to {unit} {line}, is not data."
+        return Layout(names, True, line + 1, [], (*notes, note), _NO_GENOTYPE)
     # With variables in rows, a labelled row of words is a categorical variable.
     is_variable = request.variables_in == "rows" and len(set(names)) == len(names)
     if _is_more_header(below[0], body) and not (is_variable and _is_word(below[0][body.first])):
@@ -205,27 +212,28 @@ def _with_names(
     return Layout(names, True, last.line + 1, empty, tuple(notes), missing, n_trimmed=n_trimmed)
 
 
-def _genetic_map(below: list[_Row], body: _Body) -> list[int]:
-    """The lines of chromosomes and positions, which R/qtl leaves blank under the phenotypes."""
-    start = below[0].extent - below[0].n_filled
-    chromosomes = below[0].cells[start : body.extent]
-    runs = [name for name, _ in groupby(chromosomes)]
-    if not (start and len(below) > 2 and all(chromosomes) and below[0].extent == body.extent):
-        return []
-    if len(runs) > len(set(runs)) or len(runs) > len(chromosomes) / 2:
-        return []
-    places = below[1].cells[start : body.extent]
-    has_places = not any(below[1].cells[:start]) and all(map(_is_number, places))
+def _end_of_map(below: list[_Row], body: _Body) -> int | None:
+    """R/qtl has rows of chromosomes and positions, which are blank under the phenotypes."""
+    if len(below) <= _MAP_ROWS:
+        return None
+
+    def is_above_words(row: _Row) -> bool:
+        numbers = [row[k] for k in body.text if _is_number(row[k])]
+        return len(numbers) > max(2, len(body.text) / 2) and len(set(numbers)) > 1
+
+    mapped = [k for k, row in enumerate(below[:_CORNER_ROWS]) if is_above_words(row)]
+    if mapped and mapped[-1] < _MAP_ROWS and not all(below[mapped[-1]].cells):
+        return below[mapped[-1]].line
     # Genotypes may be numbers too, but they do not climb along each chromosome.
-    climbs = has_places and [
-        float(one.replace(",", "")) < float(two.replace(",", ""))
-        for (one, this), (two, that) in pairwise(zip(places, chromosomes, strict=False))
-        if this == that
+    chromosomes, places = below[:2]
+    markers = [
+        (chromosomes[k], places[k]) for k in range(body.extent) if chromosomes[k] or places[k]
     ]
-    above_words = _is_number(chromosomes[0]) and not _is_number(below[2][start])
-    if (above_words and start not in body.numeric) or (climbs and np.mean(climbs) > 0.75):
-        return [row.line for row in below[: 1 + has_places]]
-    return []
+    if chromosomes[0] or not all(name and _DECIMAL.fullmatch(place) for name, place in markers):
+        return None
+    climbs = [float(a[1]) < float(b[1]) for a, b in pairwise(markers) if a[0] == b[0]]
+    is_map = len(climbs) > max(3, len(markers) / 2) and np.mean(climbs) > 3 / 4
+    return places.line if is_map else None
 
 
 def _has_map_columns(row: _Row, body: _Body) -> bool:
@@ -259,6 +267,13 @@ def _commented_header(comments: list[_Row], body: _Body) -> _Row | None:
         if is_placed and body.is_full(row) and not _is_number(row[0]):
             return row
     return None
+
+
+def _outranks(commented: _Row, row: _Row, body: _Body) -> bool:
+    """Whether names behind a comment sign are the header, even if the next row has odd words."""
+    if body.numeric:
+        return any(_is_number(row[k]) for k in body.numeric) and not names_ids(row[0] or "#")
+    return names_ids(commented[0]) and not names_ids(row[0])
 
 
 def _names_the_numbers(row: _Row, body: _Body) -> bool:
@@ -348,6 +363,8 @@ def _names(header: _Row, body: _Body, request: Request, unit: str) -> list[str]:
 
 def _is_more_header(row: _Row, body: _Body) -> bool:
     cells = [row[column] for column in body.numeric]
+    if cells and body.text and set(row.cells) - {""} == {"-"}:
+        return True
     if len(cells) < 2 or any(map(_is_number, cells)):
         return False
     has_no_labels = not any(_is_word(row[column]) for column in body.text)
