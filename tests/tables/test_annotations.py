@@ -103,6 +103,12 @@ def test_samples_on_both_sides_of_an_annotation_are_not_lost(read):
     assert read(table, keep_samples="*", **ROWS).study.n_samples == 12
 
 
+def test_a_heterozygous_line_among_inbred_ones_is_a_sample(read):
+    table = (noise(TISSUES) > 9e4).astype(float)
+    table["liver"] = [0.5, 0.5, 0.5, 1, 0] * (N_GENES // 5)
+    assert read(table, **ROWS).study.n_samples == 12
+
+
 def test_columns_beside_genotypes_in_letters_are_not_samples(read, save):
     rng = np.random.default_rng(0)
     calls = pd.DataFrame(rng.choice(["AA", "AC", "CC"], (30, 12)), columns=TISSUES)

@@ -95,7 +95,8 @@ class Likeness:
         values, follows = self._values, self.follows_profile
         is_nonzero = np.abs(values) > 0
         chance = 1 / np.sqrt(is_nonzero.sum(axis=1))
-        whole = _share(values % 1 == 0, is_nonzero)
+        # Genotypes may be coded as 0, 0.5 and 1.
+        whole = _share(values % 0.5 == 0, is_nonzero)
         is_other_kind = np.abs(whole - self._typical(whole)) > 0.45 + chance
         is_signed = self._is_far(_share(values < 0, self._is_number), 0.2 + chance)
         is_stray = ~follows & self._is_far(self._agreement, 1 - _FOLLOWING)
