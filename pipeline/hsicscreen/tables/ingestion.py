@@ -19,7 +19,7 @@ from hsicscreen.tables.filters import (
     rare_alleles,
     untestable,
 )
-from hsicscreen.tables.inputs import Side, open_inputs
+from hsicscreen.tables.inputs import Roster, open_inputs
 from hsicscreen.tables.kinds import CATEGORICAL, NUMERIC
 from hsicscreen.tables.labels import decode
 from hsicscreen.tables.names import listed, matching
@@ -76,7 +76,7 @@ def _raw(batch: Batch) -> Iterator[np.ndarray | pd.Categorical]:
 
 
 def _write(
-    side: Side, design: DesignColumns, settings: Settings, writer: ValuesWriter
+    side: Roster, design: DesignColumns, settings: Settings, writer: ValuesWriter
 ) -> pd.DataFrame:
     """Write the kept variables of a side, and list them all."""
     left_out = _left_out_by_name(side, design, settings)
@@ -99,7 +99,7 @@ def _write(
     )
 
 
-def _left_out_by_name(side: Side, design: DesignColumns, settings: Settings) -> np.ndarray:
+def _left_out_by_name(side: Roster, design: DesignColumns, settings: Settings) -> np.ndarray:
     given = side.view.table.names[side.positions]
 
     def named(patterns: Sequence[str]) -> np.ndarray:
@@ -115,7 +115,7 @@ def _left_out_by_name(side: Side, design: DesignColumns, settings: Settings) -> 
 
 
 def _judge(
-    side: Side, left_out: np.ndarray, settings: Settings
+    side: Roster, left_out: np.ndarray, settings: Settings
 ) -> Iterator[tuple[slice, Batch, Summary]]:
     """Read a side batch by batch, adding to `left_out` the reasons that its values give."""
     start = 0
@@ -132,7 +132,7 @@ def _judge(
         yield span, batch, summary
 
 
-def _keep_most_variable(side: Side, left_out: np.ndarray, count: int, settings: Settings) -> None:
+def _keep_most_variable(side: Roster, left_out: np.ndarray, count: int, settings: Settings) -> None:
     variance, is_ranked = np.empty(len(left_out)), np.empty(len(left_out), bool)
     for span, batch, summary in _judge(side, left_out, settings):
         variance[span] = summary.variance
@@ -141,7 +141,7 @@ def _keep_most_variable(side: Side, left_out: np.ndarray, count: int, settings: 
     left_out[ranked[count:]] = f"not among the {count:,} most variable"
 
 
-def _check_enough_kept(side: Side, listing: pd.DataFrame, needed: int) -> None:
+def _check_enough_kept(side: Roster, listing: pd.DataFrame, needed: int) -> None:
     if (n_kept := listing.left_out.isna().sum()) >= needed:
         return
     found = f"{'only one' if n_kept else 'no'} {'target' if side.is_target else 'variable'}"

@@ -19,7 +19,7 @@ from hsicscreen.tables.variables import View, not_found
 
 
 @dataclass(frozen=True)
-class Side:
+class Roster:
     """Variables that are listed together, and written one after another."""
 
     view: View
@@ -31,24 +31,24 @@ class Side:
     is_target: bool = False
 
     @classmethod
-    def of(cls, view: View, source: str) -> "Side":
+    def of(cls, view: View, source: str) -> "Roster":
         return cls(view, view.table.positions, distinct(view.names), source)
 
-    def where(self, keep: np.ndarray) -> "Side":
+    def where(self, keep: np.ndarray) -> "Roster":
         return replace(self, positions=self.positions[keep], names=self.names[keep])
 
 
 @dataclass(frozen=True)
-class Inputs:
+class MatchedTables:
     #: One for all pairs; two if each of the first is tested against each of the second.
-    sides: list[Side]
+    sides: list[Roster]
     design: DesignColumns
     read_as: tuple[str, ...]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
 
 
-def open_inputs(given: Any, settings: Settings, scratch: Path) -> Inputs:
+def open_inputs(given: Any, settings: Settings, scratch: Path) -> MatchedTables:
     by_role = _open_tables(given, settings, scratch)
     tables = with_pedigrees(list(by_role.values()))
     _check_id_column(tables, settings.id_column)
@@ -73,7 +73,7 @@ def open_inputs(given: Any, settings: Settings, scratch: Path) -> Inputs:
         replace(side, view=replace(side.view, rows=side.view.rows[design.is_kept]))
         for side in _sides(screened, [*sheets, *annotations], settings)
     ]
-    return Inputs(sides, design, tuple(map(_read_as, tables)), notes, warnings)
+    return MatchedTables(sides, design, tuple(map(_read_as, tables)), notes, warnings)
 
 
 def _open_tables(given: Any, settings: Settings, scratch: Path) -> dict[str, Table]:
@@ -150,12 +150,12 @@ def _check_names(views: list[View], settings: Settings) -> list[str]:
     return warnings
 
 
-def _sides(screened: list[View], sheets: list[View], settings: Settings) -> list[Side]:
-    first, *rest = map(Side.of, screened, ("table", "against"))
+def _sides(screened: list[View], sheets: list[View], settings: Settings) -> list[Roster]:
+    first, *rest = map(Roster.of, screened, ("table", "against"))
     first = replace(first, is_first=True)
     if settings.target:
         # Targets are variables of the last table, or else they describe the samples.
-        pools = [rest[0] if rest else first, *(Side.of(view, "against") for view in sheets)]
+        pools = [rest[0] if rest else first, *(Roster.of(view, "against") for view in sheets)]
         pool = max(pools, key=lambda side: len(find(side.names, settings.target)))
         found = find(pool.names, settings.target)
         if absent := [pattern for pattern in settings.target if pattern not in found]:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from hsicscreen.tables.identifiers import pedigree_columns
 from hsicscreen.tables.numerals import matches
-from hsicscreen.tables.table import Block, Identifiers, Table
+from hsicscreen.tables.table import Identifiers, RawBatch, Table
 
 _MISSING = -9
 #: Columns that hold IDs of families and relatives, and so are no traits.
@@ -89,13 +89,13 @@ def _has_iids(table: Table, tables: Sequence[Table]) -> bool:
 
 
 def _as_phenotypes(table: Table) -> Table:
-    def source(positions: np.ndarray) -> Block:
+    def source(positions: np.ndarray) -> RawBatch:
         block = table.source(positions)
         words = {
             row: replace(old, text=pc.if_else(pc.equal(old.text, str(_MISSING)), None, old.text))
             for row, old in block.words.items()
         }
-        return Block(np.where(block.numbers == _MISSING, np.nan, block.numbers), words)
+        return RawBatch(np.where(block.numbers == _MISSING, np.nan, block.numbers), words)
 
     names, identifiers = table.names.copy(), table.identifiers
     columns = pedigree_columns(names) if identifiers.pedigree else []

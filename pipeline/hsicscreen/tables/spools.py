@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from hsicscreen.tables.numerals import Cells, is_placeholder
 from hsicscreen.tables.pieces import load_dense, load_sparse, save
-from hsicscreen.tables.table import Block, Matrix, Words
+from hsicscreen.tables.table import Matrix, RawBatch, Words
 
 
 class Spool:
@@ -42,7 +42,7 @@ class Spool:
             is_word = pa.array(is_telling).take(coded.indices).fill_null(False)
             self._has_words |= np.asarray(is_word).reshape(shape).any(axis=0)
 
-    def __call__(self, positions: np.ndarray) -> Block:
+    def __call__(self, positions: np.ndarray) -> RawBatch:
         numbers = np.empty((len(positions), self._edges[-1]))
         rows = np.flatnonzero(self._has_words[positions])
         codes = np.full((len(rows), self._edges[-1]), np.nan)
@@ -55,10 +55,10 @@ class Spool:
                 codes[:, samples] += sum(map(len, vocabulary))
                 vocabulary.append(self._vocabularies[piece])
         if not len(rows):
-            return Block(numbers)
+            return RawBatch(numbers)
         indices = pa.array(codes.ravel(), from_pandas=True).cast(pa.int64())
         text, n = pa.concat_arrays(vocabulary).take(indices), self._edges[-1]
-        return Block(
+        return RawBatch(
             numbers, {row: Words(text.slice(k * n, n)) for k, row in enumerate(rows.tolist())}
         )
 
@@ -84,7 +84,7 @@ class SparseSpool:
         self._is_boolean = values.dtype == bool
         self.n_stored += len(values)
 
-    def __call__(self, positions: np.ndarray) -> Block:
+    def __call__(self, positions: np.ndarray) -> RawBatch:
         span, n_samples = slice(positions[0], positions[-1] + 1), self._shape[1]
         parts = [(np.empty(0, np.float32), np.empty(0, np.int32), np.empty(0, np.int32))]
         for piece in range(self._n_pieces):
@@ -95,7 +95,7 @@ class SparseSpool:
             parts.append((part.data, part.row, part.col))
         values, variables, samples = map(np.concatenate, zip(*parts, strict=True))
         matrix = _compress(values, variables, samples, (len(positions), n_samples))
-        return Block(matrix.astype(bool) if self._is_boolean else matrix)
+        return RawBatch(matrix.astype(bool) if self._is_boolean else matrix)
 
 
 def _compress(

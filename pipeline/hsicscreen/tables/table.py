@@ -39,7 +39,7 @@ class Words:
 
 
 @dataclass(frozen=True)
-class Block:
+class RawBatch:
     """Some variables as read. Most have no words, and so cost no Python of their own."""
 
     numbers: Matrix
@@ -48,7 +48,7 @@ class Block:
 
     def among(
         self, is_own: np.ndarray, other: Callable[[int], tuple[np.ndarray, Words | None]]
-    ) -> "Block":
+    ) -> "RawBatch":
         """Spread these variables over the rows that `is_own`, and fill each other row singly."""
         if is_own.all():
             return self
@@ -60,11 +60,11 @@ class Block:
             numbers[row], found = other(row)
             if found:
                 words[row] = found
-        return Block(numbers, words)
+        return RawBatch(numbers, words)
 
 
 class Source(Protocol):
-    def __call__(self, positions: np.ndarray, /) -> Block:
+    def __call__(self, positions: np.ndarray, /) -> RawBatch:
         """Read the variables at these increasing positions."""
 
 
@@ -111,7 +111,7 @@ class Table:
     read_as: str | None = None
     notes: tuple[str, ...] = ()
 
-    def read(self, positions: np.ndarray) -> Block:
+    def read(self, positions: np.ndarray) -> RawBatch:
         with unreadable(self.title):
             return self.source(positions)
 

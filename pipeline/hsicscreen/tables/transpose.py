@@ -17,7 +17,7 @@ from hsicscreen.tables.names import as_names, counted, find, listed, matching, s
 from hsicscreen.tables.numerals import Cells, matches
 from hsicscreen.tables.pieces import to_dense
 from hsicscreen.tables.spools import Spool
-from hsicscreen.tables.table import Block, Identifiers, Request, Table
+from hsicscreen.tables.table import Identifiers, RawBatch, Request, Table
 
 #: The names of the variables are looked for in this many annotation columns.
 _SEARCHED_COLUMNS = 20
@@ -153,7 +153,7 @@ def _in_doubt(table: Table, doubtful: list[str], request: Request) -> InputError
     )
 
 
-def _cells(block: Block) -> Cells:
+def _cells(block: RawBatch) -> Cells:
     numbers = to_dense(block.numbers).astype(np.float64, copy=False)
     if not block.words:
         return Cells(numbers.ravel(), None)

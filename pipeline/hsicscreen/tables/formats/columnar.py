@@ -16,7 +16,7 @@ from hsicscreen.tables.identifiers import identify
 from hsicscreen.tables.kinds import CATEGORICAL, DATE, OTHER
 from hsicscreen.tables.names import as_names
 from hsicscreen.tables.numerals import Numerals, are_long
-from hsicscreen.tables.table import Block, Identifiers, Request, Table, Words
+from hsicscreen.tables.table import Identifiers, RawBatch, Request, Table, Words
 
 #: Types that Arrow turns into a matrix with no Python for each column.
 _PLAIN = {pa.from_numpy_dtype(code).id for code in "bhiqBHIQfd"}
@@ -132,7 +132,7 @@ def _table(
 ) -> Table:
     is_plain = np.array([kind.id in _PLAIN for kind in schema.types], bool)
 
-    def source(positions: np.ndarray) -> Block:
+    def source(positions: np.ndarray) -> RawBatch:
         part = columns(positions.tolist()).combine_chunks()
         plain = np.flatnonzero(is_plain[positions])
         numbers = np.empty((0, n_rows))
@@ -198,14 +198,14 @@ def as_string(column: pa.Array) -> pa.Array:
         return pa.array(text, pa.string())
 
 
-def with_digits(numbers: np.ndarray, column: Callable[[int], pa.Array]) -> Block:
+def with_digits(numbers: np.ndarray, column: Callable[[int], pa.Array]) -> RawBatch:
     """Keep the digits of integers that are too long for a float, since they may be labels."""
     if numbers.dtype == np.float32:  # Long integers come as float64.
-        return Block(numbers)
+        return RawBatch(numbers)
     long = np.flatnonzero(are_long(numbers).any(axis=1)).tolist()
     columns = zip(long, map(column, long), strict=True)
     words = {row: Words(as_string(c)) for row, c in columns if not pa.types.is_floating(c.type)}
-    return Block(numbers, words)
+    return RawBatch(numbers, words)
 
 
 def read_column(column: pa.Array, settings: Settings) -> tuple[np.ndarray, Words | None]:

@@ -21,7 +21,7 @@ from hsicscreen.tables.identifiers import identify
 from hsicscreen.tables.names import as_names
 from hsicscreen.tables.numerals import spelled
 from hsicscreen.tables.spools import SparseSpool
-from hsicscreen.tables.table import BLOCK_CELLS, Block, Identifiers, Request, Table, check_size
+from hsicscreen.tables.table import BLOCK_CELLS, Identifiers, RawBatch, Request, Table, check_size
 
 #: What turns the objects of other libraries into tables that are read, by package.
 _CONVERSIONS = {"dask": ".compute()", "xarray": ".to_pandas()", "polars": ".collect()"}
@@ -112,7 +112,7 @@ def are_plain(frame: pd.DataFrame) -> np.ndarray:
     return np.array([dtype.kind in "iuf" for dtype in frame.dtypes], bool)
 
 
-def read_plain(frame: pd.DataFrame, positions: np.ndarray) -> Block:
+def read_plain(frame: pd.DataFrame, positions: np.ndarray) -> RawBatch:
     numbers = frame.take(positions, axis=1).to_numpy(np.float64, na_value=np.nan).T
     return with_digits(numbers, lambda row: to_arrow(frame.iloc[:, positions[row]]))
 
@@ -121,7 +121,7 @@ def frame_columns(frame: pd.DataFrame, request: Request) -> Table:
     """Every column of a frame as a variable."""
     is_plain = are_plain(frame)
 
-    def source(positions: np.ndarray) -> Block:
+    def source(positions: np.ndarray) -> RawBatch:
         return read_plain(frame, positions[is_plain[positions]]).among(
             is_plain[positions],
             lambda row: read_column(to_arrow(frame.iloc[:, positions[row]]), request.settings),
@@ -179,11 +179,11 @@ def read_array(array: np.ndarray, request: Request) -> Table:
     if array.dtype.kind not in "biuf":
         return read_frame(pd.DataFrame(array), request)
 
-    def source(positions: np.ndarray) -> Block:
+    def source(positions: np.ndarray) -> RawBatch:
         part = array[:, positions].T
         numbers = np.asarray(unmasked(part))
         if array.dtype.kind not in "iu":
-            return Block(numbers)
+            return RawBatch(numbers)
         return with_digits(
             numbers, lambda row: pa.array(np.asarray(part)[row], mask=np.isnan(numbers[row]))
         )
@@ -216,7 +216,7 @@ def spool_compressed(
     return spool
 
 
-def _unnamed(shape: tuple[int, ...], source: Callable[..., Block], request: Request) -> Table:
+def _unnamed(shape: tuple[int, ...], source: Callable[..., RawBatch], request: Request) -> Table:
     check_size(request.title, *shape)
     prefix = "" if request.is_first else "y"
     names = np.array([f"{prefix}{position}" for position in range(shape[1])], dtype=object)

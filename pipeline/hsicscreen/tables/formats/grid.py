@@ -9,13 +9,13 @@ import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
 from hsicscreen.tables.formats.footers import ends_with_sums, footer_lines
-from hsicscreen.tables.formats.layout import Layout, find_layout
+from hsicscreen.tables.formats.layout import GridLayout, find_layout
 from hsicscreen.tables.formats.rows import Rows
 from hsicscreen.tables.identifiers import candidates, identify, pedigree_columns
 from hsicscreen.tables.names import as_names, matching
 from hsicscreen.tables.numerals import Numerals, matches
 from hsicscreen.tables.spools import Spool
-from hsicscreen.tables.table import Block, Request, Table, Words, check_size
+from hsicscreen.tables.table import RawBatch, Request, Table, Words, check_size
 
 #: To skip more lines than this that do not fit would be to lose data, not to tidy it.
 _ADVISED_LINES = 10
@@ -110,7 +110,7 @@ class _Grid:
     def text(self, position: int) -> pa.Array:
         return pa.concat_arrays(self._typed[position])
 
-    def __call__(self, positions: np.ndarray) -> Block:
+    def __call__(self, positions: np.ndarray) -> RawBatch:
         is_spooled = ~np.isin(positions, list(self._typed))
         block = self._spool(np.searchsorted(self._spooled, positions[is_spooled]))
         return block.among(is_spooled, lambda row: self._read_typed(positions[row]))
@@ -160,7 +160,7 @@ def _without_comments(rows: Rows, width: int) -> Rows:
     return rows.where(~(is_hashed & (is_partial | matches(first, r"^#+(\s|$)"))))
 
 
-def _check_rows(rows: Rows, layout: Layout, request: Request, unit: str) -> None:
+def _check_rows(rows: Rows, layout: GridLayout, request: Request, unit: str) -> None:
     """Every row must have a cell under each name, and no value anywhere else."""
     if not len(rows):
         return

@@ -31,7 +31,7 @@ _NO_GENOTYPE = ("-",)
 
 
 @dataclass(frozen=True)
-class Layout:
+class GridLayout:
     #: One for each column; blank where the header has none.
     names: list[str]
     has_header: bool
@@ -135,7 +135,7 @@ class _Body:
         return len(row.cells) == self.length - 1 and row.extent < self.extent
 
 
-def find_layout(rows: Rows, request: Request, unit: str) -> Layout:
+def find_layout(rows: Rows, request: Request, unit: str) -> GridLayout:
     """Judge the first rows of a table, none of them blank."""
     if request.settings.header != "no" and (layout := _gct(rows)):
         return layout
@@ -167,7 +167,7 @@ def find_layout(rows: Rows, request: Request, unit: str) -> Layout:
     return _with_names(header, below, body, request, unit, notes)
 
 
-def _gct(rows: Rows) -> Layout | None:
+def _gct(rows: Rows) -> GridLayout | None:
     """GCT's second line counts the rows, the samples and, in 1.3, the annotations of each."""
     if len(rows) < 3 or rows.row(0)[0] not in ("#1.2", "#1.3"):
         return None
@@ -177,7 +177,7 @@ def _gct(rows: Rows) -> Layout | None:
     n_columns, n_rows = map(int, counts[2:] or (1, 0))
     n_read = min(n_rows, len(rows) - 3)
     first_line = rows.lines[2 + n_read] + 1 + n_rows - n_read
-    layout = Layout(header.cells[: header.extent], True, first_line, [])
+    layout = GridLayout(header.cells[: header.extent], True, first_line, [])
     is_as_stated = header.extent == 1 + n_columns + int(counts[1])
     return replace(layout, n_leading=1 + n_columns) if is_as_stated else layout
 
@@ -195,11 +195,11 @@ def _head(rows: Rows) -> tuple[list[_Row], list[_Row]]:
 
 def _with_names(
     header: _Row, below: list[_Row], body: _Body, request: Request, unit: str, notes: list[str]
-) -> Layout:
+) -> GridLayout:
     names, last = _names(header, body, request, unit), header
     if request.variables_in == "columns" and (line := _end_of_map(below, body)):
         note = f"{request.title}: the markers' map, down to {unit} {line}, is not data."
-        return Layout(names, True, line + 1, [], (*notes, note), _NO_GENOTYPE)
+        return GridLayout(names, True, line + 1, [], (*notes, note), _NO_GENOTYPE)
     # With variables in rows, a labelled row of words is a categorical variable.
     is_variable = request.variables_in == "rows" and len(set(names)) == len(names)
     if _is_more_header(below[0], body) and not (is_variable and _is_word(below[0][body.first])):
@@ -209,7 +209,7 @@ def _with_names(
     missing = _NO_GENOTYPE if _has_map_columns(header, body) else ()
     is_trimmed = any(body.length < row.extent <= len(names) for row in below)
     n_trimmed = body.length if is_trimmed else None
-    return Layout(names, True, last.line + 1, empty, tuple(notes), missing, n_trimmed=n_trimmed)
+    return GridLayout(names, True, last.line + 1, empty, tuple(notes), missing, n_trimmed=n_trimmed)
 
 
 def _end_of_map(below: list[_Row], body: _Body) -> int | None:
@@ -318,7 +318,7 @@ def _in_order(row: _Row, body: _Body) -> bool:
 
 def _without_names(
     row: _Row, title: _Row | None, body: _Body, request: Request, unit: str
-) -> Layout:
+) -> GridLayout:
     """Take the top row for data, if it could not well be names."""
     if title:
         raise InputError(
@@ -338,10 +338,10 @@ def _without_names(
     return _headerless(row, body, note)
 
 
-def _headerless(row: _Row, body: _Body, *notes: str) -> Layout:
+def _headerless(row: _Row, body: _Body, *notes: str) -> GridLayout:
     names = list(map(str, range(body.extent)))
     missing = _NO_GENOTYPE if _has_map_columns(row, body) else ()
-    return Layout(names, False, row.line, list(range(body.first)), notes, missing)
+    return GridLayout(names, False, row.line, list(range(body.first)), notes, missing)
 
 
 def _names(header: _Row, body: _Body, request: Request, unit: str) -> list[str]:

@@ -12,7 +12,7 @@ from hsicscreen.tables.formats.frames import frame_columns
 from hsicscreen.tables.identifiers import as_ids
 from hsicscreen.tables.names import as_names
 from hsicscreen.tables.pedigrees import pedigree_ids
-from hsicscreen.tables.table import Block, Identifiers, Request, Table
+from hsicscreen.tables.table import Identifiers, RawBatch, Request, Table
 
 #: What tells genotypes from the BED of genome browsers, which is text.
 _MAGIC = b"\x6c\x1b"
@@ -60,7 +60,7 @@ def read_bed(path: Path, request: Request) -> Table:
         # A negative position is PLINK's way to delete a variant.
         np.flatnonzero(~bases.str.startswith("-")),
         len(fam),
-        lambda positions: Block(bed.read(np.s_[:, positions], dtype="float32").T),
+        lambda positions: RawBatch(bed.read(np.s_[:, positions], dtype="float32").T),
         Identifiers(ids, pedigree=(families, individuals)),
         holds_genotypes=True,
         annotations=frame_columns(pedigree, request),
