@@ -80,6 +80,13 @@ def test_an_rqtl_cross_loses_its_map_and_has_gaps_for_dashes(read):
     read(CASES / "rqtl-cross-rotated/cross_rot.csv", **ROWS).assert_same(expected)
 
 
+def test_a_dash_is_no_genotype_without_a_map_either(read, save):
+    cross = pd.read_csv(CASES / "rqtl-cross/cross.csv", skiprows=[1, 2], na_values="-")
+    cross = cross.rename(index="m{}".format).rename_axis("id")
+    read(save(cross.to_csv(na_rep="-"))).assert_same(read(cross))
+    read(save(cross.T.to_csv(na_rep="--")), **ROWS).assert_same(read(cross))
+
+
 def test_an_rqtl_map_is_told_from_numeric_genotypes(read, save):
     content = (CASES / "rqtl-cross/cross.csv").read_text().translate(str.maketrans("AHB", "012"))
     assert read(save(content)).study.n_samples == 40

@@ -26,8 +26,11 @@ _WHOLE = re.compile(r"[-+]?\d+")
 _DECIMAL = re.compile(r"\d*\.?\d+")
 #: A genetic map ends within this many rows of the header, allowing for a row of units.
 _MAP_ROWS = 3
-#: R/qtl's spelling of a missing genotype, which elsewhere is a category among words.
-_NO_GENOTYPE = ("-",)
+#: Missing genotypes, though elsewhere they are categories among words.
+_NO_GENOTYPE = ("-", "--")
+_GENOTYPE = re.compile(r"[A-Z]{1,2}")
+#: Genotypes fill at least this many columns, with no more codes than there are pairs of bases.
+_LEAST_GENOTYPE_COLUMNS, _MOST_GENOTYPES = 5, 16
 
 
 @dataclass(frozen=True)
@@ -126,7 +129,15 @@ class _Body:
             for k in self.text[:2]
         ) and not all(map(_is_word, (row[k] for k in self.numeric)))
 
-    def is_full(self, row: _Row) -> bool:
+    @property
+    def missing(self) -> tuple[str, ...]:
+        """Dashes are gaps in a table that is mostly of genotypes such as A, H and B."""
+        words = [cell for k in self.text for cell in self.column(k) if _is_word(cell)]
+        codes = list(filter(_GENOTYPE.fullmatch, words))
+        are_many = len(self.text) >= _LEAST_GENOTYPE_COLUMNS and len(codes) > len(words) / 2
+        return _NO_GENOTYPE if are_many and 1 < len(set(codes)) <= _MOST_GENOTYPES else ()
+
+self, row: _Row) -> bool:
         """Whether the row has a cell for every column, or for all but the row names."""
         return row.extent == self.extent == row.n_filled + (not row[0]) > 1
 
@@ -206,7 +217,7 @@ def _with_names(
         names, last = _join_headers(names, header, below[0], body, request, unit), below[0]
         notes = [*notes, f"{request.title}: {unit} {last.line} is part of the header."]
     empty = [k for k, name in enumerate(names) if not (name or any(row[k] for row in below))]
-    missing = _NO_GENOTYPE if _has_map_columns(header, body) else ()
+    missing = _NO_GENOTYPE if _has_map_columns(header, body) else body.missing
     is_trimmed = any(body.length < row.extent <= len(names) for row in below)
     n_trimmed = body.length if is_trimmed else None
     return GridLayout(names, True, last.line + 1, empty, tuple(notes), missing, n_trimmed=n_trimmed)
@@ -340,7 +351,7 @@ def _without_names(
 
 def _headerless(row: _Row, body: _Body, *notes: str) -> GridLayout:
     names = list(map(str, range(body.extent)))
-    missing = _NO_GENOTYPE if _has_map_columns(row, body) else ()
+    missing = _NO_GENOTYPE if _has_map_columns(row, body) else body.missing
     return GridLayout(names, False, row.line, list(range(body.first)), notes, missing)
 
 
