@@ -137,7 +137,7 @@ class _Body:
         are_many = len(self.text) >= _LEAST_GENOTYPE_COLUMNS and len(codes) > len(words) / 2
         return _NO_GENOTYPE if are_many and 1 < len(set(codes)) <= _MOST_GENOTYPES else ()
 
-self, row: _Row) -> bool:
+    def is_full(self, row: _Row) -> bool:
         """Whether the row has a cell for every column, or for all but the row names."""
         return row.extent == self.extent == row.n_filled + (not row[0]) > 1
 
