@@ -14,10 +14,13 @@ _SPREADSHEET_ERRORS = ("#N/A", "#NA", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#
 #: Missing wherever they stand.
 MISSING = frozenset(
     {*_SPELLINGS, *map(str.lower, _SPELLINGS), *map(str.upper, _SPELLINGS), *_SPREADSHEET_ERRORS}
-    | {"", ".", "?", "<NA>", "NaT", "Null", "N/a", "-nan", "\\N"}
+    | {"", ".", "?", "<NA>", "NaT", "Null", "N/a", "\\N", "-nan", "+nan", "-NaN", "-nan(ind)"}
 )
 #: Missing among numbers, but a category among other words: a strand is + or -.
-PLACEHOLDERS = frozenset({"-", "--", "–", "—", "None", "missing", "Missing", "MISSING"})
+PLACEHOLDERS = frozenset({"-", "--", "–", "—", "None", "Nan", "missing", "Missing", "MISSING"})
+
+#: From here on, neighbouring whole numbers are the same float.
+_EXACT_BELOW = 2.0**53
 
 #: The mark that groups thousands, for each decimal mark.
 _GROUPING = {".": ",", ",": "."}
@@ -47,11 +50,21 @@ def is_placeholder(cells: pa.Array) -> pa.Array:
     return pc.is_in(cells, pa.array(PLACEHOLDERS))
 
 
+def are_long(numbers: np.ndarray) -> np.ndarray:
+    return (numbers >= _EXACT_BELOW) | (numbers <= -_EXACT_BELOW)
+
+
+def spelled(value: object) -> str:
+    """A typed value as it would be written. A workbook or a frame stores the ID 1005 as 1005.0."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
 @dataclass(frozen=True)
 class Cells:
     #: NaN for a gap or a word.
     numbers: np.ndarray
-    #: Null for a gap or a number; None if no cell is a word.
+    #: Null for a gap, and for a number unless it is a label or may be one, as 007 and very long
+    #: ones may. None if all are null.
     words: pa.Array | None
 
 
@@ -59,7 +72,8 @@ class Numerals:
     """Reads the numbers of one file, which has one decimal mark.
 
     Cells such as 0.25 or 12,5 show the mark. Until they do, a cell such as 1,234 stays a word,
-    and so is put to the user if its variable is needed.
+    and so is put to the user if its variable is needed. The `fractions` that a workbook stores as
+    numbers have a point whatever its text has, and are no evidence of the mark.
 
     Examples
     --------
@@ -68,29 +82,46 @@ class Numerals:
     ([12.5, 1234.0, nan, nan], [None, None, None, 'high'])
     """
 
-    def __init__(self, settings: Settings, separator: str | None = None) -> None:
+    def __init__(
+        self, settings: Settings, separator: str | None = None, fractions: pa.Array | None = None
+    ) -> None:
         self._missing = pa.array(MISSING.union(settings.missing))
         self._asked = {"point": ".", "comma": ","}.get(settings.decimal)
         self._separator = separator
+        self._fractions = fractions
         self._mark: str | None = None
 
-    def parse(self, cells: pa.Array, width: int = 1) -> Cells:
-        """Read trimmed cells, which lie in rows of `width`."""
+    def parse(
+        self, cells: pa.Array, width: int = 1, are_labels: np.ndarray | bool = False
+    ) -> Cells:
+        """Read trimmed cells, which lie in rows of `width`. As labels, 1.1 is not 1.10."""
         is_missing = pc.is_in(cells, self._missing)
         if is_missing.true_count:
             cells = pc.if_else(is_missing, None, cells)
-        has_points = True
-        if self._mark is None:
+        if self._fractions:
+            is_stored = pc.is_in(cells, self._fractions)
+            numbers = self._numbers(pc.if_else(is_stored, None, cells), width)
+            stored = _to_floats(pc.if_else(is_stored, cells, None))
+            numbers = np.where(is_stored, stored, numbers)
+        else:
+            numbers = self._numbers(cells, width)
+        is_kept = np.isnan(numbers) | _lose_digits(numbers, cells) | are_labels
+        is_kept &= np.asarray(cells.is_valid())
+        return Cells(numbers, pc.if_else(is_kept, cells, None) if is_kept.any() else None)
+
+    def _numbers(self, cells: pa.Array, width: int) -> np.ndarray:
+        has_points = self._mark is not None or _may_hold_marks(cells)
+        if self._mark is None and has_points:
             marked = pc.or_(pc.match_substring(cells, "."), pc.match_substring(cells, ","))
             if has_points := bool(marked.true_count):
                 self._mark = self._find_mark(cells, cells.filter(marked), width)
         if self._mark == "." or not has_points:
             with suppress(pa.ArrowInvalid):
                 _to_floats(cells[:_PROBE])  # A cast is slow to fail on many words.
-                return Cells(_to_floats(cells), None)
+                return _to_floats(cells)
         return self._parse_mixed(cells)
 
-    def _parse_mixed(self, cells: pa.Array) -> Cells:
+    def _parse_mixed(self, cells: pa.Array) -> np.ndarray:
         numbers = np.full(len(cells), np.nan)
         is_plain = matches(cells, _plain(self._mark))
         numbers[is_plain] = _to_floats(self._with_points(cells.filter(is_plain)))
@@ -102,9 +133,7 @@ class Numerals:
         signed = pc.replace_substring(pc.if_else(is_typeset, distinct, None), "−", "-")
         bare = pc.replace_substring_regex(signed, rf"[^-+\deE{self._mark or ''}]", "")
         numbers[is_other] = _to_floats(self._with_points(bare))[np.asarray(others.indices)]
-
-        is_word = is_other & np.isnan(numbers)
-        return Cells(numbers, pc.if_else(is_word, cells, None) if is_word.any() else None)
+        return numbers
 
     def _with_points(self, cells: pa.Array) -> pa.Array:
         return pc.replace_substring(cells, ",", ".") if self._mark == "," else cells
@@ -127,6 +156,25 @@ class Numerals:
         has_marks = matches(cells, _AMBIGUOUS).reshape(-1, width).any(axis=0)
         has_whole = matches(cells, r"^-?\d+$").reshape(-1, width).any(axis=0)
         return None if (has_marks & has_whole).any() else mark
+
+
+def _may_hold_marks(cells: pa.Array) -> bool:
+    """A look at the raw bytes, which spares a table of counts the search of each cell."""
+    characters = bytes(cells.buffers()[2] or b"")
+    return b"." in characters or b"," in characters
+
+
+def _lose_digits(numbers: np.ndarray, cells: pa.Array) -> np.ndarray:
+    """Which cells are whole numbers that are long, or padded with zeros."""
+    is_odd = are_long(numbers)
+    is_whole = numbers == np.trunc(numbers)
+    whole = cells if is_whole.all() else cells.filter(is_whole)
+    is_padded = pc.and_(pc.starts_with(whole, "0"), pc.greater(pc.binary_length(whole), 1))
+    if is_padded.true_count:
+        is_odd[is_whole] |= np.asarray(is_padded)
+    if is_odd.any():
+        is_odd[is_odd] = matches(cells.filter(is_odd), r"^-?\d+$")
+    return is_odd
 
 
 def _to_floats(cells: pa.Array) -> np.ndarray:
