@@ -10,7 +10,7 @@ import pandas as pd
 
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
-from hsicscreen.tables.design import Design
+from hsicscreen.tables.design import DesignColumns
 from hsicscreen.tables.filters import (
     Summary,
     add_reasons,
@@ -19,8 +19,9 @@ from hsicscreen.tables.filters import (
     rare_alleles,
     untestable,
 )
-from hsicscreen.tables.inputs import Side, open_inputs
+from hsicscreen.tables.inputs import Roster, open_inputs
 from hsicscreen.tables.kinds import CATEGORICAL, NUMERIC
+from hsicscreen.tables.labels import decode
 from hsicscreen.tables.names import listed, matching
 from hsicscreen.tables.pieces import ValuesWriter, to_dense
 from hsicscreen.tables.study import Study
@@ -69,13 +70,14 @@ def read_variables(table: Any, settings: Settings, names: Sequence[str]) -> pd.D
 def _raw(batch: Batch) -> Iterator[np.ndarray | pd.Categorical]:
     for row, values in enumerate(to_dense(batch.values).astype(np.float64)):
         if batch.kinds[row] == CATEGORICAL:
-            codes = np.nan_to_num(values, nan=-1).astype(int)
-            yield pd.Categorical.from_codes(codes, batch.labels[row])
+            yield decode(values, batch.labels[row])
         else:
             yield values
 
 
-def _write(side: Side, design: Design, settings: Settings, writer: ValuesWriter) -> pd.DataFrame:
+def _write(
+    side: Roster, design: DesignColumns, settings: Settings, writer: ValuesWriter
+) -> pd.DataFrame:
     """Write the kept variables of a side, and list them all."""
     left_out = _left_out_by_name(side, design, settings)
     if side.is_first and settings.most_variable:
@@ -97,7 +99,7 @@ def _write(side: Side, design: Design, settings: Settings, writer: ValuesWriter)
     )
 
 
-def _left_out_by_name(side: Side, design: Design, settings: Settings) -> np.ndarray:
+def _left_out_by_name(side: Roster, design: DesignColumns, settings: Settings) -> np.ndarray:
     given = side.view.table.names[side.positions]
 
     def named(patterns: Sequence[str]) -> np.ndarray:
@@ -113,7 +115,7 @@ def _left_out_by_name(side: Side, design: Design, settings: Settings) -> np.ndar
 
 
 def _judge(
-    side: Side, left_out: np.ndarray, settings: Settings
+    side: Roster, left_out: np.ndarray, settings: Settings
 ) -> Iterator[tuple[slice, Batch, Summary]]:
     """Read a side batch by batch, adding to `left_out` the reasons that its values give."""
     start = 0
@@ -130,7 +132,7 @@ def _judge(
         yield span, batch, summary
 
 
-def _keep_most_variable(side: Side, left_out: np.ndarray, count: int, settings: Settings) -> None:
+def _keep_most_variable(side: Roster, left_out: np.ndarray, count: int, settings: Settings) -> None:
     variance, is_ranked = np.empty(len(left_out)), np.empty(len(left_out), bool)
     for span, batch, summary in _judge(side, left_out, settings):
         variance[span] = summary.variance
@@ -139,7 +141,7 @@ def _keep_most_variable(side: Side, left_out: np.ndarray, count: int, settings: 
     left_out[ranked[count:]] = f"not among the {count:,} most variable"
 
 
-def _check_enough_kept(side: Side, listing: pd.DataFrame, needed: int) -> None:
+def _check_enough_kept(side: Roster, listing: pd.DataFrame, needed: int) -> None:
     if (n_kept := listing.left_out.isna().sum()) >= needed:
         return
     found = f"{'only one' if n_kept else 'no'} {'target' if side.is_target else 'variable'}"

@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -39,7 +39,7 @@ class Words:
 
 
 @dataclass(frozen=True)
-class Block:
+class RawBatch:
     """Some variables as read. Most have no words, and so cost no Python of their own."""
 
     numbers: Matrix
@@ -48,7 +48,7 @@ class Block:
 
     def among(
         self, is_own: np.ndarray, other: Callable[[int], tuple[np.ndarray, Words | None]]
-    ) -> "Block":
+    ) -> "RawBatch":
         """Spread these variables over the rows that `is_own`, and fill each other row singly."""
         if is_own.all():
             return self
@@ -60,11 +60,11 @@ class Block:
             numbers[row], found = other(row)
             if found:
                 words[row] = found
-        return Block(numbers, words)
+        return RawBatch(numbers, words)
 
 
 class Source(Protocol):
-    def __call__(self, positions: np.ndarray, /) -> Block:
+    def __call__(self, positions: np.ndarray, /) -> RawBatch:
         """Read the variables at these increasing positions."""
 
 
@@ -111,9 +111,15 @@ class Table:
     read_as: str | None = None
     notes: tuple[str, ...] = ()
 
-    def read(self, positions: np.ndarray) -> Block:
+    def read(self, positions: np.ndarray) -> RawBatch:
         with unreadable(self.title):
             return self.source(positions)
+
+    def with_blanks_named(self) -> "Table":
+        names = self.names.copy()
+        for position in self.positions[names[self.positions] == ""]:
+            names[position] = f"unnamed {position + 1}"
+        return replace(self, names=names)
 
     def batches(self, positions: np.ndarray, *, dense: bool = False) -> list[np.ndarray]:
         """Split positions into runs that are comfortable to hold in memory."""
@@ -149,6 +155,10 @@ class Request:
         return (
             option if self.is_first else f"--{self.role}-layout {option[2:].replace(' ', '=', 1)}"
         )
+
+    def skipping(self, lines: object) -> str:
+        """The option that skips some lines besides those that are skipped already."""
+        return f"--skip-lines {','.join([*self.settings.skip_lines, str(lines)])}"
 
     def remedy(self, *options: str) -> str:
         """The end of a sentence that asks the user to edit a file."""

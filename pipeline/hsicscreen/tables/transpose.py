@@ -2,6 +2,8 @@
 
 import shlex
 from collections import Counter
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,22 +11,23 @@ import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
 from hsicscreen.tables.annotations import Verdict, judge
-from hsicscreen.tables.identifiers import as_ids, names_ids
-from hsicscreen.tables.names import as_names, find, listed, matching, shape_of, suggestion
+from hsicscreen.tables.identifiers import as_ids, identify, names_ids
+from hsicscreen.tables.likeness import FEW
+from hsicscreen.tables.names import as_names, counted, find, listed, matching, shape_of, suggestion
 from hsicscreen.tables.numerals import Cells, matches
 from hsicscreen.tables.pieces import to_dense
 from hsicscreen.tables.spools import Spool
-from hsicscreen.tables.table import Block, Identifiers, Request, Table
+from hsicscreen.tables.table import Identifiers, RawBatch, Request, Table
 
 #: The names of the variables are looked for in this many annotation columns.
 _SEARCHED_COLUMNS = 20
 #: Advice spells out this many columns, and this many series of them.
 _ADVISED_COLUMNS, _ADVISED_SERIES = 30, 6
-_LEAST_SERIES = 3
 
 
 def transpose(table: Table, request: Request) -> Table:
     """Take the columns of a table for samples, and its rows for variables."""
+    table = table.with_blanks_named()
     settings, columns = request.settings, table.positions
     _check_columns(table, request)
     is_skipped = matching(table.names[columns], settings.skip_columns)
@@ -49,7 +52,7 @@ def transpose(table: Table, request: Request) -> Table:
     ids = table.names[samples]
     n_unwanted = len(np.setdiff1d(columns[table.names[columns] != label], offered))
     note = f"{table.title}: {listed(annotations)} describe the variables, and are not samples."
-    return Table(
+    turned = Table(
         title=table.title,
         names=names,
         positions=np.arange(len(names)),
@@ -59,9 +62,23 @@ def transpose(table: Table, request: Request) -> Table:
             ids=as_ids(pa.array(ids, pa.string())) if table.has_header else None, column=label
         ),
         locate=lambda sample: f"column {ids[sample]!r}",
-        read_as=_read_as(table, samples, label, annotations, n_unwanted),
         notes=(*table.notes, note) if annotations else table.notes,
     )
+    if not table.has_header and label is not None:
+        # The IDs may then be one of the rows.
+        turned = identify(turned, partial(_as_labels, turned), settings)
+    ids_in = "the header" if table.has_header else repr(turned.identifiers.column)
+    span = f" (columns {samples[0] + 1:,} to {samples[-1] + 1:,})" if len(samples) else ""
+    parts = [
+        f"{len(samples):,} samples{span}, "
+        + ("no IDs" if turned.identifiers.ids is None else f"IDs in {ids_in}"),
+        f"{counted(len(turned.positions), 'variable')} in rows, "
+        + {None: "numbered", "": "with row names"}.get(label, f"named by {label!r}"),
+        f"annotations {listed(annotations)}" if annotations else "no annotations",
+    ]
+    if n_unwanted:  # These go unnamed, as they may be samples.
+        parts.append(f"{counted(n_unwanted, 'column')} left out as asked")
+    return replace(turned, read_as="; ".join(parts))
 
 
 def _check_columns(table: Table, request: Request) -> None:
@@ -70,7 +87,8 @@ def _check_columns(table: Table, request: Request) -> None:
         for name in set(settings.skip_columns) - set(find(table.names, settings.skip_columns)):
             hint = suggestion(name, table.names)
             raise InputError(f"{table.title} has no column {name!r} to skip. {hint}")
-    if table.has_header and settings.keep_samples and not find(table.names, settings.keep_samples):
+    has_ids = table.has_header or request.is_told("keep_samples")
+    if has_ids and settings.keep_samples and not find(table.names, settings.keep_samples):
         hint = suggestion(name := settings.keep_samples[0], table.names[table.positions])
         raise InputError(f"{table.title} has no column {name!r} (--keep-samples). {hint}")
 
@@ -85,7 +103,8 @@ def _variable_names(
         options = [] if text is None else [(_fitness(str(label), text, False), label, text)]
         for column in annotations[:_SEARCHED_COLUMNS]:
             if (cells := _as_labels(table, column)) is not None:
-                name, is_first = table.names[column], column == table.positions[0]
+                name = table.names[column]
+                is_first = column == table.positions[0] and shape_of(name) == name
                 options.append((_fitness(name, cells, is_first), name, cells))
         fitness, label, text = max(options, key=lambda option: option[0], default=(0, None, None))
         if not fitness or text is None:
@@ -116,7 +135,7 @@ def _fitness(name: str, text: pa.Array, is_first: bool) -> int:
 
 def _in_doubt(table: Table, doubtful: list[str], request: Request) -> InputError:
     shapes = Counter(map(shape_of, table.names[table.positions])).most_common(_ADVISED_SERIES)
-    series = [shape for shape, count in shapes if count >= _LEAST_SERIES and table.has_header]
+    series = [shape for shape, count in shapes if count >= FEW and table.has_header]
     keep = request.option("--keep-samples NAMES")
     advice = f"Name the samples with {keep}, where '*' stands for all"
     if series:
@@ -125,6 +144,8 @@ def _in_doubt(table: Table, doubtful: list[str], request: Request) -> InputError
         # A comma would end the name, and ? matches it.
         names = [*request.settings.skip_columns, *(name.replace(",", "?") for name in doubtful)]
         skip = request.option(f"--skip-columns {shlex.quote(','.join(names))}")
+        if table.identifiers.ids is None:
+            advice += f". If one names the variables, pass {request.option('--id-column NAME')}"
         advice += f". Or, if these all describe the variables, pass {skip}"
     return InputError(
         f"{table.title} has columns that may or may not be samples: {listed(doubtful)}. Their"
@@ -132,21 +153,7 @@ def _in_doubt(table: Table, doubtful: list[str], request: Request) -> InputError
     )
 
 
-def _read_as(
-    table: Table, samples: np.ndarray, label: str | None, annotations: list[str], n_unwanted: int
-) -> str:
-    span = f" (columns {samples[0] + 1:,} to {samples[-1] + 1:,})" if len(samples) else ""
-    names = {None: "numbered", "": "with row names"}.get(label, f"named by {label!r}")
-    parts = [
-        f"{len(samples):,} samples{span}, {'IDs in the header' if table.has_header else 'no IDs'}",
-        f"{table.n_samples:,} variables in rows, {names}",
-        f"annotations {listed(annotations)}" if annotations else "no annotations",
-    ]
-    # These go unnamed, as they may be samples.
-    return "; ".join(parts + [f"{n_unwanted:,} columns left out as asked"] * bool(n_unwanted))
-
-
-def _cells(block: Block) -> Cells:
+def _cells(block: RawBatch) -> Cells:
     numbers = to_dense(block.numbers).astype(np.float64, copy=False)
     if not block.words:
         return Cells(numbers.ravel(), None)

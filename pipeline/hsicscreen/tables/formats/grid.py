@@ -9,17 +9,25 @@ import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
 from hsicscreen.tables.formats.footers import ends_with_sums, footer_lines
-from hsicscreen.tables.formats.layout import Layout, find_layout
+from hsicscreen.tables.formats.layout import GridLayout, find_layout
 from hsicscreen.tables.formats.rows import Rows
 from hsicscreen.tables.identifiers import candidates, identify, pedigree_columns
-from hsicscreen.tables.names import as_names
+from hsicscreen.tables.names import as_names, matching
 from hsicscreen.tables.numerals import Numerals, matches
 from hsicscreen.tables.spools import Spool
-from hsicscreen.tables.table import Block, Request, Table, Words, check_size
+from hsicscreen.tables.table import RawBatch, Request, Table, Words, check_size
+
+#: To skip more lines than this that do not fit would be to lose data, not to tidy it.
+_ADVISED_LINES = 10
 
 
 def read_grid(
-    batches: Iterator[Rows], request: Request, *, separator: str | None, unit: str
+    batches: Iterator[Rows],
+    request: Request,
+    *,
+    separator: str | None,
+    unit: str,
+    fractions: pa.Array | None = None,
 ) -> Table:
     """Read batches of rows, each row known to the user as a `unit` with a number."""
     batches = _without_blanks(batches, request)
@@ -30,7 +38,7 @@ def read_grid(
     names, notes = as_names(layout.names), list(layout.notes)
     positions = np.setdiff1d(np.arange(len(names)), layout.empty)
     missing = {"missing": (*request.settings.missing, *layout.missing)}
-    numerals = Numerals(request.settings.model_copy(update=missing), separator)
+    numerals = Numerals(request.settings.model_copy(update=missing), separator, fractions)
     grid = _Grid(names, positions, numerals, request)
 
     for rows, is_last in _marking_the_last(chain([head], batches)):
@@ -38,6 +46,8 @@ def read_grid(
         if is_last and len(footer := footer_lines(rows, positions)):
             notes.append(f"{request.title}: {unit} {footer[0]:,} and any below it are not data.")
             rows = rows.where(rows.lines < footer[0])
+        if layout.n_trimmed:
+            rows = rows.padded(layout.n_trimmed, len(names))
         _check_rows(rows, layout, request, unit)
         check_size(request.title, grid.n_rows + len(rows), len(names))
         grid.append(rows)
@@ -58,7 +68,7 @@ def read_grid(
     if ends_with_sums(table):
         raise InputError(
             f"{request.title} ends with the sums of its columns, on {unit} {lines[-1]:,}."
-            f" Delete that {unit}{request.remedy(f'--skip-lines {lines[-1]}')}"
+            f" Delete that {unit}{request.remedy(request.skipping(lines[-1]))}"
         )
     return table
 
@@ -80,11 +90,17 @@ class _Grid:
             request.scratch, len(self._spooled), keeps_placeholders=request.variables_in == "rows"
         )
         self._numerals = numerals
+        # Labels keep their spelling, whether the header names them or a row's name does.
+        asked = [*request.settings.categorical, *filter(None, [request.settings.strata])]
+        is_turned = request.variables_in == "rows"
+        self._is_label = matching(names, () if is_turned else asked)
+        self._asked_of_rows = asked if is_turned else ()
         self.lines: list[np.ndarray] = []
         self.n_rows = 0
 
     def append(self, rows: Rows) -> None:
-        cells = self._numerals.parse(rows.columns(self._spooled), len(self._spooled))
+        are_labels = self._are_labels(self._spooled, map(rows.column, self._typed), len(rows))
+        cells = self._numerals.parse(rows.columns(self._spooled), len(self._spooled), are_labels)
         self._spool.append(cells, len(rows))
         for position, parts in self._typed.items():
             parts.append(rows.column(position))
@@ -94,13 +110,22 @@ class _Grid:
     def text(self, position: int) -> pa.Array:
         return pa.concat_arrays(self._typed[position])
 
-    def __call__(self, positions: np.ndarray) -> Block:
+    def __call__(self, positions: np.ndarray) -> RawBatch:
         is_spooled = ~np.isin(positions, list(self._typed))
         block = self._spool(np.searchsorted(self._spooled, positions[is_spooled]))
         return block.among(is_spooled, lambda row: self._read_typed(positions[row]))
 
+    def _are_labels(self, columns: np.ndarray, row_names: Iterator[pa.Array], n: int) -> np.ndarray:
+        is_label = np.zeros(n, bool)
+        for names in row_names if self._asked_of_rows else ():
+            is_label |= matching(as_names(names.to_pylist()), self._asked_of_rows)
+        return (is_label[:, None] | self._is_label[columns]).ravel()
+
     def _read_typed(self, position: int) -> tuple[np.ndarray, Words | None]:
-        cells = self._numerals.parse(self.text(position))
+        are_labels = self._are_labels(
+            np.array([position]), map(self.text, self._typed), self.n_rows
+        )
+        cells = self._numerals.parse(self.text(position), 1, are_labels)
         return cells.numbers, None if cells.words is None else Words(cells.words)
 
 
@@ -135,7 +160,7 @@ def _without_comments(rows: Rows, width: int) -> Rows:
     return rows.where(~(is_hashed & (is_partial | matches(first, r"^#+(\s|$)"))))
 
 
-def _check_rows(rows: Rows, layout: Layout, request: Request, unit: str) -> None:
+def _check_rows(rows: Rows, layout: GridLayout, request: Request, unit: str) -> None:
     """Every row must have a cell under each name, and no value anywhere else."""
     if not len(rows):
         return
@@ -148,7 +173,13 @@ def _check_rows(rows: Rows, layout: Layout, request: Request, unit: str) -> None
         row = is_ragged.argmax()
         line, length = rows.lines[row], rows.lengths[row]
         fault = f"{length:,} cells" if length != width else "a value in a column with no name"
+        lines = rows.lines[is_ragged]
+        remedy = request.remedy(request.skipping(",".join(map(str, lines))))
+        advice = f"Correct that {unit}{remedy}"
+        if len(lines) > 1:
+            advice = f"Correct it and the {len(lines) - 1:,} or more others that do not fit"
+            advice += remedy if len(lines) <= _ADVISED_LINES else "."
         raise InputError(
             f"{request.title} has {fault} on {unit} {line:,}, where the table has {width:,}"
-            f" columns. Correct that {unit}{request.remedy(f'--skip-lines {line}')}"
+            f" columns. {advice}"
         )
