@@ -91,5 +91,5 @@ def numbers():
 def small_blocks(monkeypatch):
     """Make small tables cross the edges of every kind of batch."""
     for module in ("table", "formats.frames", "formats.singlecell"):
-        monkeypatch.setattr(f"hsicscreen.tables.{module}.BLOCK_CELLS", 50)
+        monkeypatch.setattr(f"hsicscreen.tables.{module}.BLOCK_VALUES", 50)
     monkeypatch.setattr("hsicscreen.tables.formats.delimited._BATCH_CHARACTERS", 100)

@@ -113,3 +113,57 @@ def test_a_word_in_the_first_row_does_not_unseat_a_commented_header(read, save):
 def test_an_rqtl_map_is_found_wherever_the_phenotypes_stand(read, save):
     cross = pd.read_csv(CASES / "rqtl-cross/cross.csv", dtype=str).iloc[:, ::-1]
     assert read(save(cross.to_csv(index=False))).study.n_samples == 40
+
+
+def test_a_geo_series_matrix_may_have_its_columns_in_any_order(read, save):
+    path = CASES / "geo-series-matrix/series_matrix.txt"
+    lines = ["\t".join(line.split("\t")[::-1]) for line in path.read_text().splitlines()]
+    found = read(
+        save("\n".join(lines)), samples=pd.read_table(path, comment="!", index_col=0).T, **ROWS
+    )
+    expected = read(path, **ROWS).frame
+    pd.testing.assert_frame_equal(found.frame, expected[::-1].reset_index(drop=True))
+
+
+def test_rows_of_batch_numbers_above_the_header_are_titles(read, save, numbers):
+    table = numbers.rename(index="s{}".format).T.rename_axis("name").iloc[:, :12]
+    for column in range(14):
+        table.insert(0, f"note {'x' * column}", "none")
+    above = ["," * 15 + ",".join(map(str, row)) + "\n" for row in ([1] * 12, range(12))]
+    read(save("".join(above) + table.to_csv()), **ROWS).assert_same(read(numbers[:12]))
+
+
+def imputed(genotypes, spell, separator=" "):
+    return "".join(
+        separator.join([f"snp{k}", f"rs{k}", f"{1000 * k + 7}", "A", "G", *map(spell, row)]) + "\n"
+        for k, row in enumerate(genotypes)
+    )
+
+
+GENOTYPES = np.random.default_rng(0).binomial(2, 0.3, (20, 30))
+TRIPLES, PAIRS = ["0.98 0.02 0", "0 1 0", "0 0.1 0.9"], ["0 0", "0 1", "1 0"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        imputed(GENOTYPES, TRIPLES.__getitem__),
+        imputed(GENOTYPES, TRIPLES.__getitem__, "\t"),
+        "ID SNP POS A1 A2 "
+        + " ".join(f"{k} I{k}" for k in range(30))
+        + "\n"
+        + imputed(GENOTYPES, PAIRS.__getitem__),
+        "".join(f"F{k}->I{k} ML_PROB 0.1 0.9 1.0 0.0\n" for k in range(20)),
+    ],
+    ids=["Oxford", "tabs between samples", "pairs", "MaCH"],
+)
+def test_the_probabilities_of_a_genotype_are_not_samples(read, save, content):
+    for options in ({}, {"keep_samples": "*"}):
+        with pytest.raises(InputError, match=r"genotype probabilities.*plink2"):
+            read(save(content, "t.txt"), **options, **ROWS)
+
+
+def test_dosages_that_never_exceed_one_are_samples(read, save):
+    for genotypes in (GENOTYPES / 2, GENOTYPES % 2, np.eye(30, dtype=int)[:20]):
+        found = read(save(imputed(genotypes, str)), header="no", **ROWS)
+        np.testing.assert_array_equal(found.frame, genotypes.T)

@@ -42,6 +42,8 @@ def refusal(read):
         ("t", gzip.compress(b"BCF\2\2", mtime=0), "BCF"),
         ("t.pgen", b"\x6c\x1b\x10", "pgen"),
         ("t.bgen", b"\x14\0\0\0", "BGEN"),
+        ("t.ped.gz", gzip.compress(b"f i 0 0 1 2 A G\n", mtime=0), "ped.*plink2 --pedmap"),
+        ("t.tped", "1 rs1 0 5 A G A A\n", "tped.*plink2 --tfile"),
         ("t.arff", ARFF, "ARFF"),
         ("t.biom", BIOM, "BIOM.*JSON"),
         ("t.biom", HDF5, "BIOM.*binary"),

@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hsicscreen import InputError
+
 pytest.importorskip("bed_reader")
 CASE = Path(__file__).parent / "cases/plink-pheno-no-header"
 TRAIT = np.arange(40) + 0.5
@@ -84,3 +86,24 @@ def test_two_files_with_no_header_are_matched_on_both_columns(read, save):
     one = save(text(people.assign(x=TRAIT), header=False), "one.txt")
     found = read(one, against=save(text(people.assign(y=TRAIT)[::-1], header=False)))
     np.testing.assert_array_equal(found.frame, np.c_[TRAIT, TRAIT])
+
+
+@pytest.mark.parametrize(
+    ("ids", "name"),
+    [("words", "t.txt"), ("numbers", "t.eigenvec"), ("repeated across families", "t.pheno")],
+)
+def test_a_lone_file_with_no_header_keeps_no_id_as_a_variable(read, save, ids, name):
+    families, individuals = PEOPLE[ids]
+    for fid in (families, np.arange(40) // 4):
+        table = pd.DataFrame({"FID": fid, "IID": individuals, "x": TRAIT, "y": -TRAIT})
+        found = read(save(text(table, header=False), name))
+        np.testing.assert_array_equal(found.frame, table[["x", "y"]])
+
+
+def test_whole_numbers_that_may_be_ids_are_put_to_the_user(read, save):
+    table = pd.DataFrame(np.transpose(PEOPLE["numbers"])).assign(x=TRAIT, y=-TRAIT)
+    path = save(text(table, header=False))
+    with pytest.raises(InputError, match=r"--id-column 1 .* --numeric 1"):
+        read(path)
+    np.testing.assert_array_equal(read(path, id_column="1").frame, table[["x", "y"]])
+    np.testing.assert_array_equal(read(path, numeric="1").frame, table)

@@ -149,6 +149,30 @@ def test_one_word_in_a_code_page_is_decoded(read, save, numbers, name, encoding)
     assert read(save(content)).names[0] == name
 
 
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    {
+        "cp1252": "1438_at_é Æø äö ±µ créé très",
+        "cp1250": "masa_ciała věk čas kő",
+        "cp1251": "вес да",
+        "cp1253": "ύψος",
+        "cp1254": "yaş",
+        "cp1255": "גיל",
+        "gb18030": "年龄",
+        "mac_roman": "Größe",
+    }.items(),
+)
+def test_a_short_name_is_decoded_rightly_or_refused(read, save, numbers, encoding, names):
+    for name in names.split():
+        path = save(text(numbers.rename(columns={"a": name})).encode(encoding))
+        try:
+            found = read(path)
+        except InputError as error:
+            assert "--encoding" in str(error)
+            found = read(path, encoding=encoding)
+        assert found.names[0] == name
+
+
 def test_a_named_code_page_leaves_unicode_files_alone(read, save, numbers):
     greek = text(numbers.rename(columns={"a": "ύψος"}))
     second = save(greek, "second.csv")

@@ -63,13 +63,15 @@ def align(tables: Sequence[Table], wanted: Sequence[Sequence[str]]) -> Alignment
     if not is_kept.all():
         notes.append(f"Samples left out by --keep-samples: {(~is_kept).sum():,}.")
     shared = shared[:, is_kept]
-    has_real_ids = first.identifiers.ids is not first.identifiers.numbering
-    ids = first.identifiers.ids
-    if has_real_ids and ids is not None and (repeats := _repeats(ids.take(shared[0]))):
-        notes.append(
-            f"{len(repeats):,} sample IDs occur more than once. The tests assume that rows are"
-            " independent, which repeated measurements are not."
-        )
+    # Tables that were matched by ID have been refused for any repeat.
+    ids, is_checked = first.identifiers.ids, sum(t.identifiers.ids is not None for t in tables) > 1
+    if ids is not None and ids is not first.identifiers.numbering and not is_checked:
+        counts = ids.take(shared[0]).drop_null().value_counts().field("counts")
+        if n_repeated := pc.greater(counts, 1).true_count:
+            notes.append(
+                f"{n_repeated:,} sample IDs occur more than once. The tests assume that rows are"
+                " independent, which repeated measurements are not."
+            )
     return Alignment(shared, tuple(notes), tuple(warnings))
 
 
@@ -105,13 +107,6 @@ def _check_wanted(tables: Sequence[Table], wanted: Sequence[Sequence[str]]) -> l
     return [f"No sample matches {listed(absent)} (--keep-samples)."] if absent else []
 
 
-def _repeats(ids: pa.Array | None) -> Sequence[str]:
-    if ids is None or pc.count_distinct(ids).as_py() == len(ids) - ids.null_count:
-        return ()
-    counts = ids.drop_null().value_counts()
-    return counts.field("values").filter(pc.greater(counts.field("counts"), 1)).to_pylist()
-
-
 def _share_within(ids: pa.Array | None, others: pa.Array | None) -> float:
     """The share of the shorter list that is also in the longer."""
     if ids is None or others is None:
@@ -144,7 +139,11 @@ def _by_id(anchor: Table, table: Table) -> np.ndarray:
         ids, others = one.numbering, other.numbering
     if is_numbered and ids.equals(others):
         return np.arange(len(ids))
-    rows = np.asarray(pc.index_in(ids, others, skip_nulls=True).fill_null(-1))
+    coded = pa.concat_arrays([ids, others]).dictionary_encode()
+    codes, other_codes = np.split(np.asarray(coded.indices.fill_null(-1)), [len(ids)])
+    places = np.full(len(coded.dictionary) + 1, -1)
+    places[other_codes], places[-1] = np.arange(len(others)), -1
+    rows = places[codes]
     if (rows < 0).all():
         _check_orientation(anchor, table)
         raise InputError(
@@ -152,11 +151,11 @@ def _by_id(anchor: Table, table: Table) -> np.ndarray:
             f" the first has {_shown(ids)}; the second has {_shown(others)}. If those are not the"
             " IDs, name their column with --id-column."
         )
-    for each, keys in ((anchor, ids), (table, others)):
-        if repeats := _repeats(keys):
+    for each, keys in ((anchor, codes), (table, other_codes)):
+        if len(repeats := np.flatnonzero(np.bincount(keys[keys >= 0]) > 1)):
             raise InputError(
-                f"{each.title} repeats the sample IDs {listed(repeats)}, so its samples cannot"
-                " be matched. Keep one row for each."
+                f"{each.title} repeats the sample IDs {_shown(coded.dictionary.take(repeats))}, so"
+                " its samples cannot be matched. Keep one row for each."
             )
     return rows
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hsicscreen.tables.formats import files_of, frames, is_path, resolve_table, singlecell
-from hsicscreen.tables.table import BLOCK_CELLS, unreadable
+from hsicscreen.tables.table import BLOCK_VALUES, unreadable
 
 
 def fingerprint(table: Any) -> str:
@@ -50,7 +50,7 @@ def _contents(table: Any) -> Iterator[Any]:
             yield from _contents(table[key])
     elif isinstance(table, pa.Table):
         yield repr((table.column_names, table.schema.types, table.schema.pandas_metadata)).encode()
-        for batch in table.to_batches(max(1, BLOCK_CELLS // max(1, table.num_columns))):
+        for batch in table.to_batches(max(1, BLOCK_VALUES // max(1, table.num_columns))):
             yield batch.serialize()
         for column in table.columns:  # A batch is serialised without its categories.
             if pa.types.is_dictionary(column.type):
@@ -67,7 +67,7 @@ def _array(array: Any) -> Iterator[Any]:
     if array.dtype.kind not in "biuf" or not array.shape:
         yield repr(np.asarray(array).tolist()).encode()
         return
-    step = max(1, BLOCK_CELLS * array.shape[0] // max(1, array.size))
+    step = max(1, BLOCK_VALUES * array.shape[0] // max(1, array.size))
     for start in range(0, array.shape[0], step):
         yield np.ascontiguousarray(frames.unmasked(array[start : start + step]))
 
@@ -76,7 +76,7 @@ def _frame(frame: pd.DataFrame) -> Iterator[Any]:
     is_plain = frames.are_plain(frame)
     yield repr((frame.columns.tolist(), frame.index.names, frame.shape)).encode()
     yield is_plain
-    plain, step = np.flatnonzero(is_plain), max(1, BLOCK_CELLS // max(1, len(frame)))
+    plain, step = np.flatnonzero(is_plain), max(1, BLOCK_VALUES // max(1, len(frame)))
     for start in range(0, len(plain), step):
         block = frames.read_plain(frame, plain[start : start + step])
         yield np.ascontiguousarray(block.numbers)

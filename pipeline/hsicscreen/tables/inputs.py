@@ -50,7 +50,7 @@ class MatchedTables:
 
 def open_inputs(given: Any, settings: Settings, scratch: Path) -> MatchedTables:
     by_role = _open_tables(given, settings, scratch)
-    tables = with_pedigrees(list(by_role.values()))
+    tables = with_pedigrees(list(by_role.values()), settings)
     _check_id_column(tables, settings.id_column)
     for role, table in zip(by_role, tables, strict=True):
         _check_id_column([table], settings.layout_of(role).get("id_column"))

@@ -15,8 +15,8 @@ from hsicscreen.tables.table import Table
 
 #: Fewer names of one shape are no series, and fewer columns or values show nothing to be typical.
 FEW = 3
-#: Columns are compared on evenly spaced rows: about this many cells, within these numbers of rows.
-_CELLS, _LEAST_ROWS, _MOST_ROWS = 300_000, 20, 1000
+#: Columns are compared on evenly spaced rows: about this many values, in so many rows.
+_VALUES, _LEAST_ROWS, _MOST_ROWS = 300_000, 20, 1000
 #: A column is far from the typical ones at this many of their median deviations: five sigma.
 _FAR = 7.5
 #: Ratios that are unusual between samples: of their sizes, and of their relative spreads.
@@ -30,6 +30,11 @@ _REPEATING = 0.7
 #: A total or a mean keeps in step with the other columns this many times better than a sample
 #: does, and surely is one if it does so to within rounding.
 _SMOOTHER, _ROUNDING = 10, 2e-3
+#: Probabilities are looked for in this many last columns. Rounding lets a sample's sum to this.
+_PROBABILITY_COLUMNS, _CERTAINTY = 600, 1.02
+#: Groups of columns that never sum to more do so by chance at most once in 20,000 times, if the
+#: groups one column along do this many times.
+_LEAST_EXCESSES = 10
 #: What this package and pandas call a column that has no name.
 _UNNAMED = re.compile(r"^unnamed:? \d+$", re.IGNORECASE)
 
@@ -191,6 +196,22 @@ class Likeness:
         return is_smooth & (slack < _ROUNDING), is_smooth
 
 
+def columns_per_sample(table: Table, columns: np.ndarray) -> int | None:
+    """Two or three, if the last columns come in groups that share out a probability of 1."""
+    if not len(columns) or not table.n_samples or (_excerpt(table, columns[-1:])[0] > 1).any():
+        return None
+    values = np.nan_to_num(_excerpt(table, columns[-_PROBABILITY_COLUMNS:])[0])[::-1]
+    is_probability = ((values >= 0) & (values <= 1)).all(axis=1)
+    values = values[: np.argmin(np.r_[is_probability, False])]
+    for size in (3, 2):
+        if len(values) > size:
+            sums = np.lib.stride_tricks.sliding_window_view(values, size, axis=0).sum(axis=2)
+            is_excess = sums > _CERTAINTY
+            if not is_excess[::size].any() and is_excess[1::size].sum() >= _LEAST_EXCESSES:
+                return size
+    return None
+
+
 def _share(holds: np.ndarray, among: np.ndarray) -> np.ndarray:
     return (holds & among).sum(axis=1) / among.sum(axis=1)
 
@@ -203,7 +224,7 @@ def _quantiles(values: np.ndarray, *levels: float) -> np.ndarray:
 
 def _excerpt(table: Table, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(columns, rows): the numbers, and a code for each word or else -1."""
-    n_rows = np.clip(_CELLS // len(columns), _LEAST_ROWS, _MOST_ROWS)
+    n_rows = np.clip(_VALUES // len(columns), _LEAST_ROWS, _MOST_ROWS)
     rows = np.arange(0, table.n_samples, max(1, table.n_samples // n_rows))
     values, start = np.empty((len(columns), len(rows))), 0
     words: dict[int, pa.Array] = {}

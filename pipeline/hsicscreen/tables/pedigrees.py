@@ -1,14 +1,18 @@
 """PLINK's phenotype and covariate files, whose samples go by family (FID) and individual (IID)."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from typing import cast
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hsicscreen.errors import InputError
+from hsicscreen.settings import Settings
 from hsicscreen.tables.identifiers import pedigree_columns
 from hsicscreen.tables.numerals import matches
 from hsicscreen.tables.table import Identifiers, RawBatch, Table
@@ -16,6 +20,10 @@ from hsicscreen.tables.table import Identifiers, RawBatch, Table
 _MISSING = -9
 #: Columns that hold IDs of families and relatives, and so are no traits.
 _RELATIONS = ("FID", "#FID", "SID", "PAT", "MAT")
+#: A whole number, or a word with a letter and no blanks.
+_ID = r"^(\d+|\S*[^\PLeE]\S*)$"
+#: What PLINK, GCTA and their users call files of phenotypes and covariates.
+_SUFFIX = re.compile(r"\.(eigenvec|phe|phen|pheno|q?covars?|cov)(\.|$)", re.IGNORECASE)
 
 
 def pedigree_ids(families: pa.Array, individuals: pa.Array) -> pa.Array:
@@ -24,9 +32,9 @@ def pedigree_ids(families: pa.Array, individuals: pa.Array) -> pa.Array:
     return joined if _n_distinct(joined) > _n_distinct(individuals) else individuals
 
 
-def with_pedigrees(tables: Sequence[Table]) -> list[Table]:
+def with_pedigrees(tables: Sequence[Table], settings: Settings) -> list[Table]:
     """Read as PLINK does those tables that are in its format."""
-    return [table if table.holds_genotypes else _resolved(table, tables) for table in tables]
+    return [each if each.holds_genotypes else _resolved(each, tables, settings) for each in tables]
 
 
 def comparable_ids(one: Identifiers, other: Identifiers) -> tuple[pa.Array, pa.Array] | None:
@@ -54,11 +62,13 @@ def _n_distinct(ids: pa.Array) -> int:
     return pc.count_distinct(ids).as_py()
 
 
-def _resolved(table: Table, tables: Sequence[Table]) -> Table:
-    if table.identifiers.pedigree:
-        is_plink = table.names[0] != "0" or (not table.has_header and _has_iids(table, tables))
-    else:
+def _resolved(table: Table, tables: Sequence[Table], settings: Settings) -> Table:
+    if not table.identifiers.pedigree:
         is_plink = table.names[0] == "#IID"
+    elif table.has_header:
+        is_plink = table.names[0] != "0"
+    else:
+        is_plink = _has_iids(table, tables) or _starts_with_ids(table, settings)
     if is_plink:
         return _as_phenotypes(table)
     return replace(table, identifiers=replace(table.identifiers, pedigree=None))
@@ -85,6 +95,30 @@ def _has_iids(table: Table, tables: Sequence[Table]) -> bool:
             may_be_copy and known[1].equals(individuals)
         ):
             return True
+    return False
+
+
+def _starts_with_ids(table: Table, settings: Settings) -> bool:
+    """Whether a table shows by itself that its first two columns are FID and IID."""
+    families, individuals = pedigree = cast(tuple[pa.Array, pa.Array], table.identifiers.pedigree)
+    if {"0", "1"} & {*settings.numeric, *settings.categorical, *settings.target}:
+        return False
+    if _n_distinct(_joined(families, individuals)) < table.n_samples:
+        return False
+    if _SUFFIX.search(table.title):
+        return True
+    if _n_distinct(individuals) < table.n_samples or not matches(families, _ID).all():
+        return False
+    if not matches(individuals, _ID).all() or table.identifiers.column == "0":
+        return False
+    if table.identifiers.column == "1" or not matches(individuals, r"^\d+$").all():
+        return True
+    # Whole numbers may be measurements, which are seldom in order.
+    if any(pd.Index(pd.to_numeric(ids, "coerce")).is_monotonic_increasing for ids in pedigree):
+        raise InputError(
+            f"{table.title} has no header, and its first two columns may be PLINK's FID and IID."
+            " Pass --id-column 1 if they are, or --numeric 1 if they are variables."
+        )
     return False
 
 

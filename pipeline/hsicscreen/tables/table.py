@@ -21,7 +21,7 @@ MAX_SAMPLES = 50_000_000
 MAX_VARIABLES = 50_000_000
 
 #: Values handled at once: 32 MB as float64.
-BLOCK_CELLS = 4_000_000
+BLOCK_VALUES = 4_000_000
 #: Arrow spends a few kilobytes on each column of a block, however short it is.
 BLOCK_VARIABLES = 5_000
 
@@ -124,7 +124,7 @@ class Table:
     def batches(self, positions: np.ndarray, *, dense: bool = False) -> list[np.ndarray]:
         """Split positions into runs that are comfortable to hold in memory."""
         stored = max(1, self.n_samples * (1 if dense else self.density))
-        step = int(np.clip(BLOCK_CELLS // stored, 1, BLOCK_VARIABLES))
+        step = int(np.clip(BLOCK_VALUES // stored, 1, BLOCK_VARIABLES))
         return [positions[start : start + step] for start in range(0, len(positions), step)]
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from hsicscreen.errors import InputError
 from hsicscreen.tables.annotations import Verdict, judge
 from hsicscreen.tables.identifiers import as_ids, identify, names_ids
-from hsicscreen.tables.likeness import FEW
+from hsicscreen.tables.likeness import FEW, columns_per_sample
 from hsicscreen.tables.names import as_names, counted, find, listed, matching, shape_of, suggestion
 from hsicscreen.tables.numerals import Cells, matches
 from hsicscreen.tables.pieces import to_dense
@@ -23,6 +23,10 @@ from hsicscreen.tables.table import Identifiers, RawBatch, Request, Table
 _SEARCHED_COLUMNS = 20
 #: Advice spells out this many columns, and this many series of them.
 _ADVISED_COLUMNS, _ADVISED_SERIES = 30, 6
+TO_DOSAGES = (
+    "Give each genotype one number: `plink2 --gen FILE ref-last --sample SAMPLES --export A` does"
+    " so for Oxford's and IMPUTE2's files, and `--import-dosage FILE` for most others."
+)
 
 
 def transpose(table: Table, request: Request) -> Table:
@@ -34,6 +38,11 @@ def transpose(table: Table, request: Request) -> Table:
     is_kept = matching(table.names[columns], settings.keep_samples)
     is_picked = bool(is_kept.any())
     offered = columns[~is_skipped & (is_kept | (not is_picked))]
+    if size := columns_per_sample(table, offered):
+        raise InputError(
+            f"{table.title} seems to hold genotype probabilities, in {size} columns for each"
+            f" sample. {TO_DOSAGES}"
+        )
     if table.n_leading is not None:
         verdict = Verdict(offered[offered >= table.n_leading])
     else:

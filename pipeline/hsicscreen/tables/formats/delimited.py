@@ -31,11 +31,18 @@ _BATCH_LINES = 8
 #: Lines that decide the separator.
 _SNIFFED_LINES = 100
 #: What is left if text is not UTF-8: Unicode with a mark, and the code pages of Windows.
-_ENCODINGS = ("utf-16", "utf-32", "cp1250", "cp1251", "cp1252", "cp932", "gb18030", "cp949")
-#: Digits and lone accents say nothing about an encoding, and would drown the few words that do.
-_TELLING = re.compile(rb"\A(?:\xff\xfe|\xfe\xff).*|[A-z]{0,20}(?:[\x80-\xff][@-~]*){2,}", re.DOTALL)
+_CODE_PAGES = (874, 932, 949, *range(1250, 1258))
+_ENCODINGS = ("utf-16", "utf-32", "gb18030", "big5", *(f"cp{page}" for page in _CODE_PAGES))
+#: Digits and plain words say nothing about an encoding, and would drown the few words that do.
+_TELLING = re.compile(rb"\A(?:\xff\xfe|\xfe\xff).*|[A-z]{0,20}(?:[\x80-\xff][@-~]*)+", re.DOTALL)
+#: On a word or two, chardet's wrong guesses stay below this confidence.
+_SURE = 0.12
+#: Lone characters of cp1252 that are far commoner than what other code pages have in their places.
+_WESTERN = re.compile(r"([éàáíóúñçäöüßÉÄÖÜµ°±²\xa0€…–—“”’]?([\0-\x7f]|$))*")  # noqa: RUF001
 #: GEO's and QIIME 2's lines about a table, which can have a cell for each of its columns.
-_METADATA = re.compile(r'"?([!^](series|sample|dataset|database|subset|platform)[_ ]|#q2:)', re.I)
+_METADATA = re.compile(
+    r'(?<![^\t,;"])([!^](series|sample|dataset|database|subset|platform)[_ ]|#q2:)', re.IGNORECASE
+)
 
 _QUOTED = re.compile(r'"[^"]*"')
 _COMMA_BESIDE_A_WORD = re.compile(r",(?!\d)|(?<!\d),")
@@ -45,32 +52,43 @@ _SPACES_BETWEEN_CELLS = re.compile(r"(?<![,;|\s]) +(?![,;|\s])")
 def read_text(path: Path, request: Request) -> Table:
     given = request.settings.encoding
     encoding = given if request.is_told("encoding") else None
-    advice = request.option("--encoding NAME")
     try:
         try:
             return _read(path, encoding or "utf-8", request)
         except UnicodeDecodeError as error:
             if encoding:
                 raise
-            encoding = given or _guess_encoding(error.object)
+            encoding = given or _guess_encoding(error.object, request)
         table = _read(path, encoding, request)
     except UnicodeError:
         raise InputError(
-            f"{request.title} is not {encoding} text throughout. Save it as UTF-8, or name its"
-            f" encoding with {advice}."
+            f"{request.title} is not {encoding} text throughout. Save it as UTF-8"
+            + request.remedy("--encoding NAME")
         ) from None
     if given or encoding.lower().startswith("utf"):
         return table
     note = f"{request.title} is not UTF-8, and was read as {encoding}. If names look wrong, pass"
-    return replace(table, notes=(*table.notes, f"{note} {advice}."))
+    return replace(table, notes=(*table.notes, f"{note} {request.option('--encoding NAME')}."))
 
 
-def _guess_encoding(content: bytes) -> str:
+def _guess_encoding(content: bytes, request: Request) -> str:
+    """A few words leave chardet unsure, and then only the commonest code page is believed."""
     import chardet
 
     words = b" ".join(_TELLING.findall(content))
-    found = chardet.detect(words, include_encodings=_ENCODINGS, empty_input_encoding="cp1252")
-    return found["encoding"] or "cp1252"
+    found = chardet.detect(words, include_encodings=_ENCODINGS)
+    encoding = found["encoding"] or "cp1252"
+    reading, western = (words.decode(each, "replace") for each in (encoding, "cp1252"))
+    if found["confidence"] > _SURE:
+        return encoding
+    # Given three bytes or fewer, chardet says cp1252 whatever they are.
+    if _WESTERN.fullmatch(western) or (reading == western and len(words) > 3):
+        return "cp1252"
+    raise InputError(
+        f"{request.title} is not UTF-8, and its encoding is unclear: as {encoding} it has"
+        f" {reading[:40]!r}. Save it as UTF-8{request.remedy('--encoding NAME')} The usual one in"
+        " western Europe and the Americas is cp1252."
+    )
 
 
 def _read(path: Path, encoding: str, request: Request) -> Table:
@@ -110,7 +128,10 @@ def _next_lines(file: IO[str], first: int, request: Request) -> list[str]:
         for span in request.settings.skipped_lines:
             skipped = slice(max(span.start - start, 0), max(span.stop - start, 0))
             more[skipped] = [""] * len(more[skipped])
-        lines += ["" if line[:1] in '!^#"' and _METADATA.match(line) else line for line in more]
+        lines += [
+            "" if ("!" in line or "^" in line or "#q" in line) and _METADATA.search(line) else line
+            for line in more
+        ]
         is_enough = len(lines) - lines.count("") >= _BATCH_LINES
         more = [] if is_enough else file.readlines(_BATCH_CHARACTERS)
     return lines

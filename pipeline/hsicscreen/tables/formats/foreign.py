@@ -7,6 +7,7 @@ from pathlib import Path
 
 from hsicscreen.errors import InputError
 from hsicscreen.tables.formats.delimited import open_bytes
+from hsicscreen.tables.transpose import TO_DOSAGES
 
 #: Enough to pass the comments that open an ARFF file.
 _HEAD_BYTES = 2**16
@@ -24,6 +25,13 @@ _FILES = (
     (rb"\.bcf |\S* BCF[\x02\x04]", "BCF", "Run `plink2 --bcf FILE " + _TO_BED),
     (rb"\.pgen ", "PLINK 2's pgen", "Run `plink2 --pfile PREFIX " + _TO_BED),
     (rb"\.bgen ", "BGEN", "Run `plink2 --bgen FILE ref-first --sample SAMPLES " + _TO_BED),
+    (rb"\.ped (?!#|(?i:fid))", "PLINK's ped", "Run `plink2 --pedmap PREFIX " + _TO_BED),
+    (rb"\.tped ", "PLINK's tped", "Run `plink2 --tfile PREFIX " + _TO_BED),
+    (
+        rb"\S* .*(\t[01][.\d]*( [01][.\d]*){1,2}){3}\t|\S* \S+ (ML_)?PROB ",
+        "genotype probabilities",
+        TO_DOSAGES,
+    ),
     (
         rb'\.biom (\s*\{\s*"|\x89HDF)|\S* \s*\{.*Biological Observation Matrix',
         "BIOM, as JSON or binary HDF5",
@@ -86,7 +94,8 @@ def refuse(path: Path) -> None:
         head = file.read(_HEAD_BYTES)
     if head.startswith(_GZIP):
         head = zlib.decompressobj(wbits=31).decompress(head, _HEAD_BYTES)
-    start = os.fsencode(path.suffix.lower().replace(" ", "")) + b" " + head
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    start = os.fsencode(suffix.replace(" ", "")) + b" " + head
     for pattern, name, advice in _FILES:
         if re.match(pattern, start):
             raise InputError(f"{path.name} is in a format that is not read: {name}. {advice}")

@@ -21,7 +21,7 @@ from hsicscreen.tables.identifiers import identify
 from hsicscreen.tables.names import as_names
 from hsicscreen.tables.numerals import spelled
 from hsicscreen.tables.spools import SparseSpool
-from hsicscreen.tables.table import BLOCK_CELLS, Identifiers, RawBatch, Request, Table, check_size
+from hsicscreen.tables.table import BLOCK_VALUES, Identifiers, RawBatch, Request, Table, check_size
 
 #: What turns the objects of other libraries into tables that are read, by package.
 _CONVERSIONS = {"dask": ".compute()", "xarray": ".to_pandas()", "polars": ".collect()"}
@@ -207,8 +207,8 @@ def spool_compressed(
     check_size(request.title, *shape)
     spool = SparseSpool(request.scratch, *shape[::-1])
     indptr = parts["indptr"][:].astype(np.int64)
-    for start in range(0, indptr[-1], BLOCK_CELLS):
-        stop = min(start + BLOCK_CELLS, indptr[-1])
+    for start in range(0, indptr[-1], BLOCK_VALUES):
+        stop = min(start + BLOCK_VALUES, indptr[-1])
         counts = np.diff(indptr.clip(start, stop))
         major = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         minor = parts["indices"][start:stop]

@@ -102,9 +102,7 @@ class _Body:
         return [row[column] for row in self.rows]
 
     def is_title(self, row: _Row) -> bool:
-        """A remark, a fence, a row of group names or the like."""
-        if not any(map(_is_word, row.cells[:_CORNER_COLUMNS])):
-            return False
+        """A remark, a fence, a row of group names or the like, if it has a word."""
         n_used = sum(self.is_used)
         if len(row.cells) < self.extent - 1 or (row[self.first].endswith(":") and n_used > 1):
             return True
@@ -260,9 +258,13 @@ def _is_rotated_cross(row: _Row, body: _Body) -> bool:
 
 
 def _count_titles(head: list[_Row], body: _Body) -> int:
+    """Titles without a word, such as batch numbers, count only above a row of names."""
+    first_full = next((row for row in head if not body.is_title(row)), head[0])
+    has_names = _names_the_numbers(first_full, body)
     for count, (row, following) in enumerate(zip(head, [*head[1:], head[-1]], strict=True)):
         is_set_apart = following.line > row.line + 1 and _names_the_numbers(following, body)
-        if not (is_set_apart or body.is_title(row)):
+        is_wordy = any(map(_is_word, row.cells[:_CORNER_COLUMNS]))
+        if not (is_set_apart or (body.is_title(row) and (is_wordy or has_names))):
             return count
     return 0
 

@@ -21,7 +21,7 @@ from hsicscreen.tables.identifiers import as_ids
 from hsicscreen.tables.names import as_names, find, listed, matching
 from hsicscreen.tables.numerals import Cells
 from hsicscreen.tables.spools import SparseSpool, Spool
-from hsicscreen.tables.table import BLOCK_CELLS, Identifiers, Request, Table, check_size
+from hsicscreen.tables.table import BLOCK_VALUES, Identifiers, Request, Table, check_size
 
 #: GEO puts an accession before each of the three names.
 _MATRIX = re.compile(r"(.*?)(matrix)?\.mtx(\.gz)?", re.IGNORECASE)
@@ -102,7 +102,7 @@ def _spool_dense(dataset: Any, request: Request) -> Spool:
     n_samples, n_variables = dataset.shape
     check_size(request.title, n_samples, n_variables)
     spool = Spool(request.scratch, n_variables)
-    step = max(1, BLOCK_CELLS // max(1, n_variables))
+    step = max(1, BLOCK_VALUES // max(1, n_variables))
     for start in range(0, n_samples, step):
         part = np.asarray(dataset[start : start + step])
         spool.append(Cells(part.ravel(), None), len(part))
@@ -195,19 +195,19 @@ def read_10x_mtx(path: Path, request: Request) -> Table:
         pd.read_csv(each, sep="\t", header=None, dtype=str, keep_default_na=False)
         for each in companions(path)
     )
-    n_genes, n_cells, n_entries, layout, field, symmetry = mminfo(path)
+    n_genes, n_barcodes, n_entries, layout, field, symmetry = mminfo(path)
     if (layout, symmetry) != ("coordinate", "general") or field not in ("integer", "real"):
         raise InputError(f"{request.title} is a {layout} {field} {symmetry} matrix, not counts.")
-    if (n_genes, n_cells) != (len(features), len(barcodes)):
+    if (n_genes, n_barcodes) != (len(features), len(barcodes)):
         raise InputError(
-            f"{request.title} has {n_genes:,} rows and {n_cells:,} columns, but the files beside"
+            f"{request.title} has {n_genes:,} rows and {n_barcodes:,} columns, but the files beside"
             f" it list {len(features):,} genes and {len(barcodes):,} barcodes."
         )
-    spool = SparseSpool(request.scratch, n_genes, n_cells)
+    spool = SparseSpool(request.scratch, n_genes, n_barcodes)
     # SciPy's reader would hold every entry at once.
     with io.TextIOWrapper(open_bytes(path), "latin-1") as file:
         next(line for line in file if line.strip() and not line.startswith("%"))  # The sizes.
-        while lines := file.readlines(_ENTRY_CHARACTERS * BLOCK_CELLS):
+        while lines := file.readlines(_ENTRY_CHARACTERS * BLOCK_VALUES):
             cells = split_lines(lines, " ").values
             numbers = cells.filter(pc.not_equal(cells, "")).cast(pa.float64()).to_numpy()
             genes, samples, values = numbers[: len(numbers) // 3 * 3].reshape(-1, 3).T
