@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 import hsicscreen
 import toy_tasks as toys
 from hsicscreen.run.cluster import one_blas_thread, tasks
-from hsicscreen.statistic import factors
+from hsicscreen.statistic import adjustment
 
 TABLE = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 4)), columns=list("abcd"))
 #: Importable by name, so that another process needs nothing of this file.
@@ -67,7 +67,7 @@ def test_a_child_forked_amid_a_screen_inherits_neither_its_locks_nor_its_limit(e
     inside, forked = threading.Event(), threading.Event()
 
     def hold():
-        with one_blas_thread(), tasks._running_changed, factors._TAKING_TURNS[os.getpid()]:
+        with one_blas_thread(), tasks._running_changed, adjustment._TAKING_TURNS[os.getpid()]:
             inside.set()
             forked.wait()
 

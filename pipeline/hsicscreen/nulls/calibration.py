@@ -8,8 +8,8 @@ import numpy as np
 
 from hsicscreen.nulls.adjust import step_of
 from hsicscreen.nulls.classes import N_CLASSES
-from hsicscreen.nulls.pool import TOP_DRAWS, Counts, Pool, lottery
-from hsicscreen.nulls.scores import N_BINS, NEAR_TIE, score_of
+from hsicscreen.nulls.pool import TOP_DRAWS, Counts, Pool, draw_seeds
+from hsicscreen.nulls.scores import N_BINS, NEAR_TIE, surprise_of
 from hsicscreen.statistic.compiled import compiled
 
 
@@ -35,7 +35,7 @@ _SLOPE_STRETCH = 6.0
 UNCALIBRATED = -3
 
 _UNTESTED = int(Method.UNTESTED)
-_SCORES = score_of(np.arange(N_BINS))
+_SURPRISES = surprise_of(np.arange(N_BINS))
 
 
 def splice(pool: Pool, null_class: int) -> tuple[int, float, np.ndarray]:
@@ -52,13 +52,17 @@ def splice(pool: Pool, null_class: int) -> tuple[int, float, np.ndarray]:
         if np.count_nonzero(draws["bin"] > start) >= _LEAST_ANCHOR:
             start += 1
     draws = draws[draws["bin"] >= start]
-    return start, (1 + exceedances[start]) / (1 + exceedances[0]), draws[lottery(draws).argsort()]
+    return (
+        start,
+        (1 + exceedances[start]) / (1 + exceedances[0]),
+        draws[draw_seeds(draws).argsort()],
+    )
 
 
 def continued(survival: np.ndarray) -> tuple[np.ndarray, int]:
     """log of one pair's measured tail, continued past its end, and the last bin measured.
 
-    The continuation is a straight line in the score, and never steeper than Pearson III itself.
+    The continuation is a straight line in the surprise, and never steeper than Pearson III itself.
     """
     end = len(survival) - 1
     log_p = np.empty(N_BINS)
@@ -66,8 +70,8 @@ def continued(survival: np.ndarray) -> tuple[np.ndarray, int]:
     first = int(np.argmax(log_p[: end + 1] <= log_p[end] + _SLOPE_STRETCH))
     slope = 1.0
     if log_p[first] - log_p[end] > _SLOPE_STRETCH / 2:
-        slope = min((log_p[first] - log_p[end]) / (_SCORES[end] - _SCORES[first]), 1.0)
-    log_p[end + 1 :] = log_p[end] - slope * (_SCORES[end + 1 :] - _SCORES[end])
+        slope = min((log_p[first] - log_p[end]) / (_SURPRISES[end] - _SURPRISES[first]), 1.0)
+    log_p[end + 1 :] = log_p[end] - slope * (_SURPRISES[end + 1 :] - _SURPRISES[end])
     return log_p, end
 
 
@@ -124,23 +128,23 @@ class Calibration:
         steps, _ = self.look_up(bins.astype(np.float32) + 0.5, null_class.astype(np.int16))
         return Counts.sum([Counts(steps, scores.counts)]).from_key(0)
 
-    def look_up(self, level: np.ndarray, null_class: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def look_up(self, score: np.ndarray, null_class: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's step and method. A negative class stands as the step."""
-        steps, methods = np.empty(level.shape, np.int32), np.empty(level.shape, np.int8)
+        steps, methods = np.empty(score.shape, np.int32), np.empty(score.shape, np.int8)
         tables = self.row_of_class, self.steps, self.methods
-        _look_up(level.ravel(), null_class.ravel(), *tables, steps.ravel(), methods.ravel())
+        _look_up(score.ravel(), null_class.ravel(), *tables, steps.ravel(), methods.ravel())
         return steps, methods
 
 
 @compiled
-def observed_bin(level: float) -> int:
+def observed_bin(score: float) -> int:
     """The bin in which a real pair's exceedances are counted."""
-    return max(int(level - NEAR_TIE), 0)
+    return max(int(score - NEAR_TIE), 0)
 
 
 @compiled
 def _look_up(
-    level: np.ndarray,
+    score: np.ndarray,
     null_class: np.ndarray,
     row_of_class: np.ndarray,
     step_table: np.ndarray,
@@ -148,12 +152,12 @@ def _look_up(
     steps: np.ndarray,
     methods: np.ndarray,
 ) -> None:
-    for k in range(len(level)):
+    for k in range(len(score)):
         row = row_of_class[null_class[k]]
         if null_class[k] < 0:
             steps[k], methods[k] = null_class[k], _UNTESTED
         elif row < 0:
             steps[k], methods[k] = UNCALIBRATED, _UNTESTED
         else:
-            at = observed_bin(level[k])
+            at = observed_bin(score[k])
             steps[k], methods[k] = step_table[row, at], method_table[row, at]

@@ -5,7 +5,7 @@ That probability is Π(row totals)! · Π(column totals)! / (n! · Π(cells)!), 
 
 import numpy as np
 
-from hsicscreen.statistic.blocks import Block
+from hsicscreen.statistic.blocks import Marginals
 from hsicscreen.statistic.compiled import compiled
 from hsicscreen.statistic.strata import Strata
 
@@ -16,14 +16,14 @@ _FEW_UNCOMMON, _SMALL_SHARE = 150, 0.05
 _MOST_CELLS = 2**22
 
 
-def lumpy(block: Block) -> np.ndarray:
+def lumpy(some: Marginals) -> np.ndarray:
     """Which variables are tied enough, or short enough, for a floor to be worth finding."""
-    few = block.n_uncommon <= np.maximum(_FEW_UNCOMMON, _SMALL_SHARE * block.observed)
-    return few & ((block.n_distinct < block.observed / 2) | (block.arrangements < 25))
+    few = some.n_uncommon <= np.maximum(_FEW_UNCOMMON, _SMALL_SHARE * some.observed)
+    return few & ((some.n_distinct < some.observed / 2) | (some.arrangements < 25))
 
 
 def log_table_probabilities(
-    left: Block, right: Block, x: np.ndarray, y: np.ndarray, strata: Strata
+    left: Marginals, right: Marginals, x: np.ndarray, y: np.ndarray, strata: Strata
 ) -> np.ndarray:
     """The log of each pair's floor."""
     heights, widths = left.n_distinct[x] + 1, right.n_distinct[y] + 1

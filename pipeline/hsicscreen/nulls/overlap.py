@@ -1,192 +1,204 @@
-"""One pair on the samples that it shares, with its exact permutation moments."""
+"""Pairs on the samples that they share, with their exact permutation moments."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from hsicscreen.nulls.scores import Moments
 from hsicscreen.nulls.shuffles import permute
-from hsicscreen.statistic.blocks import Block, Tables
+from hsicscreen.statistic.blocks import Features, Tables, take
 from hsicscreen.statistic.compiled import compiled, inner
-from hsicscreen.statistic.moments import (
-    SUMMARY_LENGTH,
-    moment_form,
-    moment_forms,
-    null_shape,
-    summarise,
-)
+from hsicscreen.statistic.moments import SUMMARY_LENGTH, cumulants, moment_forms, summarise
 from hsicscreen.statistic.strata import Strata
+from hsicscreen.statistic.views import Views
 
 
 @dataclass(frozen=True)
 class Pair:
-    """For each scale, F and G of (features, samples), float64, centred within strata."""
+    """Two variables with no gaps, each alone in its `Features`, and how they are tested."""
 
-    x: tuple[np.ndarray, ...]
-    y: tuple[np.ndarray, ...]
+    x: Features
+    y: Features
     strata: Strata
+    views: Views
 
     @classmethod
     def of(
-        cls,
-        left: Block,
-        x: int,
-        right: Block,
-        y: int,
-        strata: Strata,
-        seed: np.uint64 | None = None,
+        cls, left: Features, x: int, right: Features, y: int, strata: Strata, views: Views
     ) -> "Pair":
-        """The heads of two variables, on the samples that they share. `seed` permutes y there."""
-        return cls.with_each(left, x, right, [y], strata, seed)[0]
+        """Two variables on the samples that they share."""
+        whole = cls(take(left, slice(x, x + 1)), take(right, slice(y, y + 1)), strata, views)
+        return whole.among(np.flatnonzero((left.rows[x] != 0) & (right.rows[y] != 0)))
+
+    def among(self, samples: np.ndarray) -> "Pair":
+        """The pair on some of its samples, which are given in rising order."""
+        if len(samples) == self.strata.n:
+            return self
+        x, y = (replace(side, rows=side.rows.take(samples, axis=1)) for side in (self.x, self.y))
+        return Pair(x, y, self.strata.among(samples), self.views)
+
+    def permuted(self, seed: np.uint64) -> "Pair":
+        rows = self.y.rows.copy()
+        permute(rows[0], self.strata.bounds, seed)
+        return replace(self, y=replace(self.y, rows=rows))
+
+    def leading(self, rank: int) -> "Pair":
+        """The pair with no more than that many features a side."""
+        x, y = (replace(side, depths=np.minimum(side.depths, rank)) for side in (self.x, self.y))
+        return replace(self, x=x, y=y)
+
+    def centred(self, side: Features) -> np.ndarray:
+        """The real features of x or y: (features, samples), centred within strata."""
+        return _centred(_Packed.of(side), 0, side.rows[0], self.strata.bounds)
+
+    def moments(self) -> Moments:
+        """Arrays of (views, 1)."""
+        first, n = np.zeros(1, np.intp), np.array([self.strata.n])
+        return overlap_moments(self.x, self.y, first, first, n, self.strata, self.views, None)
+
+
+class _Packed(NamedTuple):
+    """`Features`, as compiled code takes them."""
+
+    rows: np.ndarray
+    tables: Tables
+    units: Tables
+    depths: np.ndarray
 
     @classmethod
-    def with_each(
-        cls,
-        left: Block,
-        x: int,
-        right: Block,
-        partners: Sequence[int],
-        strata: Strata,
-        seed: np.uint64 | None = None,
-    ) -> list["Pair"]:
-        """The same for several partners, which all share the same samples with x."""
-        observed = left.scales[0].rows[x] != 0, right.scales[0].rows[partners[0]] != 0
-        shared = np.flatnonzero(observed[0] & observed[1])
-        strata = strata.among(shared)
-        order = shared.astype(np.uint32)
-        if seed is not None:
-            permute(order, strata.bounds, seed)
-
-        def heads(block: Block, variable: int, samples: np.ndarray) -> tuple[np.ndarray, ...]:
-            centred = []
-            for scale in block.scales:
-                table = scale.factor.of(variable)[:, : scale.head_rank[variable]]
-                features = table.take(scale.rows[variable].take(samples), axis=0)
-                centred.append(strata.centred(features.T.astype(float, order="C")))
-            return tuple(centred)
-
-        first = heads(left, x, shared)
-        return [cls(first, heads(right, y, order), strata) for y in partners]
-
-    def moments(self) -> np.ndarray:
-        """For each scale: the statistic, its null mean, its relative spread and its skewness."""
-        form = moment_form(self.strata.n)
-        sides = zip(self.x, self.y, strict=True)
-        return np.array([_moments(x, y, self.strata.bounds, form) for x, y in sides])
+    def of(cls, features: Features) -> "_Packed":
+        return cls(features.rows, features.tables, features.units, features.depths)
 
 
 def overlap_moments(
-    left: Block,
-    right: Block,
+    left: Features,
+    right: Features,
     x: np.ndarray,
     y: np.ndarray,
     n: np.ndarray,
     strata: Strata,
+    views: Views,
     seeds: np.ndarray | None,
-) -> np.ndarray:
-    """`Pair.moments` for many pairs, which share n samples each: (scales, 4, pairs)."""
-    x, y = np.ascontiguousarray(x), np.ascontiguousarray(y)
-    sizes, size_of = np.unique(n, return_inverse=True)
-    moments = np.empty((len(left.scales), 4, len(x)))
-    for a, b, out in zip(left.scales, right.scales, moments, strict=True):
-        sides = (a.rows, *_layout(a.head), x), (b.rows, *_layout(b.head), y)
-        _many_moments(
-            *sides,
-            strata.bounds,
-            moment_forms(sizes),
-            size_of,
-            np.empty(0, np.uint64) if seeds is None else seeds,
-            out,
-        )
+) -> Moments:
+    """The moments of pairs that share n samples each. `seeds` first permutes y among those."""
+    sizes, form_of = np.unique(n, return_inverse=True)
+    moments = Moments(*np.empty((len(Moments._fields), len(views.x_depth), len(x))))
+    sides = _Packed.of(left), np.ascontiguousarray(x), _Packed.of(right), np.ascontiguousarray(y)
+    seeds = np.empty(0, np.uint64) if seeds is None else seeds
+    _fill_moments(*sides, strata.bounds, views, moment_forms(sizes), form_of, seeds, moments)
     return moments
 
 
-def _layout(tables: Tables) -> tuple[np.ndarray, ...]:
-    return tables.values, tables.start, tables.stride, tables.width
-
-
 @compiled
-def _moments(
-    x: np.ndarray, y: np.ndarray, bounds: np.ndarray, form: np.ndarray
-) -> tuple[float, float, float, float]:
-    statistic = mean = 0.0
-    for a in range(len(x)):
-        for b in range(len(y)):
-            entry = 0.0
-            for i in range(x.shape[1]):
-                entry += x[a, i] * y[b, i]
-            statistic += entry * entry
-    for stratum in range(len(bounds) - 1):
-        first, last = bounds[stratum], bounds[stratum + 1]
-        if last - first > 1:
-            mean += _energy(x, first, last) * _energy(y, first, last) / (last - first - 1)
-
-    weights = np.empty(x.shape[1])
-    for i in range(len(weights)):
-        weights[i] = 1.0
-    summaries = np.zeros((3, SUMMARY_LENGTH))
-    summarise(x, weights, summaries[0])
-    summarise(y, weights, summaries[1])
-    for a in range(SUMMARY_LENGTH):
-        for b in range(SUMMARY_LENGTH):
-            summaries[2, a] += form[a, b] * summaries[0, b]
-    spread, skewness = null_shape(summaries[2], summaries[1])
-    return statistic, mean, spread, skewness
-
-
-@inner
-def _energy(features: np.ndarray, first: int, last: int) -> float:
-    total = 0.0
-    for a in range(len(features)):
-        for i in range(first, last):
-            total += features[a, np.uint64(i)] ** 2
-    return total
-
-
-@compiled
-def _many_moments(
-    left: tuple,
-    right: tuple,
+def _fill_moments(
+    left: _Packed,
+    xs: np.ndarray,
+    right: _Packed,
+    ys: np.ndarray,
     bounds: np.ndarray,
+    views: Views,
     forms: np.ndarray,
-    size_of: np.ndarray,
+    form_of: np.ndarray,
     seeds: np.ndarray,
-    moments: np.ndarray,
+    moments: Moments,
 ) -> None:
-    shared = np.empty(bounds[-1] + 1, np.uint32)
-    own_bounds = np.zeros(len(bounds), np.int64)
-    for pair in range(len(size_of)):
-        rows_x, rows_y = left[0][left[5][pair]], right[0][right[5][pair]]
-        count = 0
-        for stratum in range(len(bounds) - 1):
-            for i in range(bounds[stratum], bounds[stratum + 1]):
-                shared[count] = i
-                count += (rows_x[np.uint64(i)] != 0) & (rows_y[np.uint64(i)] != 0)
-            own_bounds[stratum + 1] = count
-        x = _gather(left, pair, shared, own_bounds)
+    rows_x, rows_y = np.empty(bounds[-1] + 1, np.uint32), np.empty(bounds[-1] + 1, np.uint32)
+    shared, weighted = np.zeros(len(bounds), np.int64), np.empty(SUMMARY_LENGTH)
+    for pair in range(len(xs)):
+        x, y, form = xs[pair], ys[pair], forms[form_of[pair]]
+        _share(left.rows[x], right.rows[y], bounds, rows_x, rows_y, shared)
         if len(seeds):
-            permute(shared, own_bounds, seeds[pair])
-        y = _gather(right, pair, shared, own_bounds)
-        found = _moments(x, y, own_bounds, forms[size_of[pair]])
-        for k in range(4):
-            moments[k, pair] = found[k]
+            permute(rows_y, shared, seeds[pair])
+        f, g = _centred(left, x, rows_x, shared), _centred(right, y, rows_y, shared)
+        traces_x, summary_x = _described(left, x, rows_x, shared, f)
+        traces_y, summary_y = _described(right, y, rows_y, shared, g)
+        squares = np.full((len(f), len(g)), -1.0)
+        for view in range(len(views.x_depth)):
+            i, j = views.x_depth[view], views.y_depth[view]
+            statistic = mean = 0.0
+            for a in range(left.depths[x, i]):
+                for b in range(right.depths[y, j]):
+                    if squares[a, b] < 0:
+                        entry = 0.0
+                        for k in range(f.shape[1]):
+                            entry += f[a, k] * g[b, k]
+                        squares[a, b] = entry * entry
+                    statistic += squares[a, b]
+            for s in range(len(shared) - 1):
+                mean += traces_x[i, s] * traces_y[j, s] / max(shared[s + 1] - shared[s] - 1, 1)
+            for a in range(SUMMARY_LENGTH):
+                weighted[a] = 0.0
+                for b in range(SUMMARY_LENGTH):
+                    weighted[a] += form[a, b] * summary_x[i, b]
+            moments.statistic[view, pair], moments.mean[view, pair] = statistic, mean
+            moments.variance[view, pair], moments.third[view, pair] = cumulants(
+                weighted, summary_y[j]
+            )
 
 
 @inner
-def _gather(side: tuple, pair: int, shared: np.ndarray, own_bounds: np.ndarray) -> np.ndarray:
-    rows, values, start, stride, width, variables = side
-    variable = variables[pair]
-    features = np.empty((width[variable], own_bounds[-1]))
+def _share(
+    all_x: np.ndarray,
+    all_y: np.ndarray,
+    bounds: np.ndarray,
+    rows_x: np.ndarray,
+    rows_y: np.ndarray,
+    shared: np.ndarray,
+) -> None:
+    """Fill the last three with each side's rows on the shared samples, and their bounds."""
+    count = np.uint64(0)
+    for stratum in range(len(bounds) - 1):
+        for i in range(np.uint64(bounds[stratum]), np.uint64(bounds[stratum + 1])):
+            rows_x[count], rows_y[count] = all_x[i], all_y[i]
+            count += np.uint64((all_x[i] != 0) & (all_y[i] != 0))
+        shared[stratum + 1] = count
+
+
+@compiled
+def _centred(side: _Packed, variable: int, rows: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    tables, stride = side.tables, np.uint64(side.tables.stride[variable])
+    features = np.empty((side.depths[variable, -1], bounds[-1]))
     for a in range(len(features)):
-        line = features[a]
+        column, line = tables.values[tables.start[variable] + a :], features[a]
+        unit = np.float64(side.units.values[side.units.start[variable] + a])
         for i in range(len(line)):
-            line[i] = values[start[variable] + rows[variable, shared[i]] * stride[variable] + a]
-        for stratum in range(len(own_bounds) - 1):
-            part = line[own_bounds[stratum] : own_bounds[stratum + 1]]
-            total = 0.0
+            line[i] = column[rows[i] * stride]
+        for stratum in range(len(bounds) - 1):
+            part, total = line[bounds[stratum] : bounds[stratum + 1]], 0.0
             for i in range(len(part)):
                 total += part[i]
             mean = total / len(part)
             for i in range(len(part)):
-                part[i] -= mean
+                part[i] = (part[i] - mean) * unit
     return features
+
+
+@inner
+def _described(
+    side: _Packed, variable: int, rows: np.ndarray, bounds: np.ndarray, features: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """At each depth, a variable's trace in each stratum and its summary, given its features."""
+    depths, n, height = side.depths[variable], features.shape[1], side.tables.height[variable]
+    points, weights = features, np.ones(n)
+    if len(bounds) == 2 and 2 * height < n:  # One sample can stand for all that take its row.
+        points, weights = np.zeros((len(features), height)), np.zeros(height)
+        for i in range(n):
+            if weights[rows[i]] == 0:
+                for a in range(len(features)):
+                    points[a, rows[i]] = features[a, i]
+            weights[rows[i]] += 1
+    whole, summary = np.empty(len(depths)), np.empty((len(depths), SUMMARY_LENGTH))
+    summarise(points, weights, depths, whole, summary)
+    if len(bounds) == 2:
+        return whole.reshape(-1, 1), summary
+
+    traces, lengths = np.zeros((len(depths), len(bounds) - 1)), np.zeros(n)
+    for depth in range(len(depths)):
+        for a in range(depths[depth - 1] if depth else 0, depths[depth]):
+            for i in range(n):
+                lengths[i] += features[a, i] ** 2
+        for stratum in range(len(bounds) - 1):
+            for i in range(bounds[stratum], bounds[stratum + 1]):
+                traces[depth, stratum] += lengths[np.uint64(i)]
+    return traces, summary

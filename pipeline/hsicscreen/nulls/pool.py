@@ -73,8 +73,8 @@ class Pool:
     ) -> "Pool":
         """The pool of one shuffled tile, whose sides hold `variables` shuffled by `seeds`."""
         counted = (scores.null_class >= 0) & (variables[0][:, None] != variables[1])
-        cells = np.flatnonzero(counted)
-        keys = score_keys(scores).ravel()[cells]
+        places = np.flatnonzero(counted)
+        keys = score_keys(scores).ravel()[places]
         draws = Counts.of(keys)
         # Sorting only the candidates is much cheaper than sorting all draws.
         classes = draws.keys // N_BINS
@@ -84,7 +84,7 @@ class Pool:
         wanted[draws.keys[above - beyond_class - draws.counts < TOP_DRAWS]] = True
         chosen = wanted[keys]
 
-        x, y = np.divmod(cells[chosen], counted.shape[1])
+        x, y = np.divmod(places[chosen], counted.shape[1])
         top = np.empty(len(x), DRAW)
         top["null_class"], top["bin"] = np.divmod(keys[chosen], N_BINS)
         top["x"], top["seed_x"] = variables[0][x], seeds[0][x]
@@ -113,15 +113,15 @@ class Pool:
 def score_keys(scores: Scores) -> np.ndarray:
     """Class and bin in one number."""
     with np.errstate(invalid="ignore"):
-        return scores.null_class * np.int32(N_BINS) + scores.level.astype(np.int32)
+        return scores.null_class * np.int32(N_BINS) + scores.winner.score.astype(np.int32)
 
 
-def lottery(draws: np.ndarray) -> np.ndarray:
-    """A random but repeatable number for each draw."""
+def draw_seeds(draws: np.ndarray) -> np.ndarray:
+    """A seed for each draw, which also puts draws in a random but repeatable order."""
     return joint_seeds(draws["seed_x"], draws["seed_y"])
 
 
 def _highest(draws: np.ndarray) -> np.ndarray:
-    draws = draws[np.lexsort((lottery(draws), -draws["bin"], draws["null_class"]))]
+    draws = draws[np.lexsort((draw_seeds(draws), -draws["bin"], draws["null_class"]))]
     first = draws["null_class"].searchsorted(draws["null_class"])
     return draws[np.arange(len(draws)) - first < TOP_DRAWS]

@@ -6,12 +6,15 @@ import numpy as np
 
 from hsicscreen.nulls.adjust import step_of
 from hsicscreen.nulls.calibration import UNCALIBRATED, Calibration, Method, continued, observed_bin
+from hsicscreen.nulls.classes import OWN, kind_of
 from hsicscreen.nulls.floor import log_table_probabilities, lumpy
 from hsicscreen.nulls.overlap import Pair
-from hsicscreen.nulls.shuffles import seeds_for
+from hsicscreen.nulls.pool import draw_seeds
+from hsicscreen.nulls.shuffles import seeds_for, shuffled
 from hsicscreen.nulls.splitting import Reach, follow_tail
 from hsicscreen.nulls.tile import Scores, Scoring
 from hsicscreen.statistic.blocks import Block
+from hsicscreen.statistic.moments import cumulants, moment_form
 
 #: Larger p-values than this are left unfloored.
 _FLOORED_FROM = step_of(np.log(0.05))
@@ -41,22 +44,25 @@ def pooled_steps(
     own: OwnTails,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each pair's step on the p-value grid, and its method. Steps are negative without a test."""
-    steps, methods = calibration.look_up(scores.level, scores.null_class)
+    steps, methods = calibration.look_up(scores.winner.score, scores.null_class)
 
     def own_step(x: int, y: int, depth: float) -> tuple[np.ndarray, Method]:
-        pair, seed = Pair.of(left, x, right, y, scoring.strata), seeds_for(1, *own.identity, x, y)
-        log_p, method = own_tail(pair, scores.level[x, y], depth, seed[0])
+        pair = Pair.of(left.features, x, right.features, y, scoring.strata, scoring.views)
+        seed = seeds_for(1, *own.identity, x, y)
+        log_p, method = own_tail(pair, scores.winner.score[x, y], depth, seed[0])
         return step_of(log_p), method
 
     if steps.min() == UNCALIBRATED:  # So rare a class that the pool never met it.
         for x, y in zip(*np.nonzero(steps == UNCALIBRATED), strict=True):
             steps[x, y], methods[x, y] = own_step(x, y, own.depth)
 
-    lumpy_x, lumpy_y = lumpy(left), lumpy(right)
+    lumpy_x, lumpy_y = lumpy(left.marginals), lumpy(right.marginals)
     if not (lumpy_x.any() or lumpy_y.any()):
         return steps, methods
     xs, ys = np.nonzero((steps >= _FLOORED_FROM) & (lumpy_x[:, None] | lumpy_y))
-    floors = step_of(log_table_probabilities(left, right, xs, ys, scoring.strata))
+    floors = step_of(
+        log_table_probabilities(left.marginals, right.marginals, xs, ys, scoring.strata)
+    )
     raised = floors < steps[xs, ys]
     steps[xs[raised], ys[raised]] = floors[raised]
     methods[xs[raised], ys[raised]] = Method.FLOOR
@@ -74,8 +80,23 @@ def pooled_steps(
     return steps, methods
 
 
-def own_tail(pair: Pair, level: float, depth: float, seed: np.uint64) -> tuple[float, Method]:
-    """log p of a level, from the pair's own permutations alone."""
-    at = observed_bin(level)
+def drawn_tail(
+    left: Block, right: Block, draw: np.ndarray, scoring: Scoring, reach: Reach, seed: np.uint64
+) -> np.ndarray:
+    """Follow the tail of two single variables, permuted and scored as a draw of the pool was."""
+    strata, views = scoring.strata, scoring.views
+    if kind_of(draw["null_class"]) == OWN:
+        pair = Pair.of(left.features, 0, right.features, 0, strata, views)
+        return follow_tail(pair.permuted(np.uint64(draw_seeds(draw))), reach, seed)
+    x = shuffled(left.features, np.array([draw["seed_x"]]), strata)
+    y = shuffled(right.features, np.array([draw["seed_y"]]), strata)
+    weighted = left.summary[0, views.x_depth] @ moment_form(strata.n)
+    assumed = cumulants.py_func(weighted.T, right.summary[0, views.y_depth].T)  # type: ignore[attr-defined]
+    return follow_tail(Pair.of(x, 0, y, 0, strata, views), reach, seed, assumed=assumed)
+
+
+def own_tail(pair: Pair, score: float, depth: float, seed: np.uint64) -> tuple[float, Method]:
+    """log p of a score, from the pair's own permutations alone."""
+    at = observed_bin(score)
     log_p, end = continued(follow_tail(pair, Reach(0, depth, at), seed, _OWN_PARTICLES))
     return log_p[at], Method.TAIL if at <= end else Method.EXTRAPOLATED

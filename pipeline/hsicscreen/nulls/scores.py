@@ -1,114 +1,173 @@
 """Scores that put different pairs' statistics on nearly one scale.
 
-A score is -log of the Pearson III tail at the pair's z and skewness. It only standardises: the
-p-value comes from where the score falls among permutations. Scores are kept as *levels*,
-256·√score, whose integer parts are the bins of every histogram.
+A view's *surprise* is about -log of the Pearson III tail at its z and skewness, less its penalty. A
+pair's score is 256·√surprise of its most surprising view, and the integer parts of scores are the
+bins of every histogram. A score only standardises: the p-value comes from where it falls among
+permutations.
 """
 
-from functools import cache
+import math
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaincc, gammaln
 
-from hsicscreen.statistic.compiled import compiled, inner
-from hsicscreen.statistic.moments import null_shape
+from hsicscreen.statistic.compiled import compiled, inlined, inner
+from hsicscreen.statistic.views import Views
 
 N_BINS = 8192
-LEVELS_PER_ROOT = 256
+SCORE_PER_ROOT = 256
 #: Rounding must not put a real pair above a draw that ties with it.
 NEAR_TIE = 0.02
-#: Below this relative spread, every permutation gives the same statistic.
-_DEGENERATE = 1e-4
 
-# The table's nodes are the float32 numbers with only 5 (z + 4) or 3 (skewness) leading bits set,
-# so a value's own bits say where it falls among them.
-_Z_OFFSET = 4.0
-_Z_SHIFT, _SKEW_SHIFT = 18, 20
-_Z_FIRST, _Z_LAST, _SKEW_FIRST, _SKEW_LAST = (
-    int(np.float32(value).view(np.int32)) for value in (1, 2**20, 2**-3, 2**11)
+_F = np.float32
+#: Below this relative variance, every permutation gives the same statistic.
+_DEGENERATE = _F(1e-8)
+_LEAST_HALF_SKEWNESS, _MOST_HALF_SKEWNESS, _MOST_Z = _F(1 / 16), _F(1024), _F(1e6)
+_ROOT_HALF_BITS, _LOG_2 = int(_F(math.sqrt(0.5)).view(np.int32)), _F(math.log(2))
+#: A least-squares fit of (log(1 + t) - t)/t² for 1 + t between √½ and √2, highest power first.
+_LOG_SERIES = tuple(
+    map(_F, [-0.0974433, 0.1623019, -0.1737987, 0.199039, -0.2495787, 0.3333471, -0.5000067])
 )
+#: Halvings that find a threshold to the last digit of float32.
+_HALVINGS = 40
 
 
-def _nodes(first: int, last: int, shift: int) -> np.ndarray:
-    return np.arange(first, last + 1, 1 << shift, dtype=np.int32).view(np.float32).astype(float)
+class Moments(NamedTuple):
+    """Arrays of (views, pairs): the statistic, and its law under permutation."""
+
+    statistic: np.ndarray
+    mean: np.ndarray
+    #: The variance and third cumulant of the statistic over its mean.
+    variance: np.ndarray
+    third: np.ndarray
 
 
-_Z_NODES = _nodes(_Z_FIRST, _Z_LAST, _Z_SHIFT) - _Z_OFFSET
-_SKEW_NODES = _nodes(_SKEW_FIRST, _SKEW_LAST, _SKEW_SHIFT)
+class Winner(NamedTuple):
+    """Each pair's score, and the z and number of the view that gave it."""
+
+    score: np.ndarray
+    z: np.ndarray
+    number: np.ndarray
+
+    @classmethod
+    def blank(cls, shape: tuple[int, ...]) -> "Winner":
+        return cls(np.zeros(shape, _F), np.zeros(shape, _F), np.zeros(shape, np.int8))
 
 
-@cache
-def level_table() -> np.ndarray:
-    """Levels by skewness and z."""
-    shape = 4 / _SKEW_NODES[:, None] ** 2
-    x = np.maximum(shape + _Z_NODES * np.sqrt(shape), 1e-300)
-    far = x > 4 * shape + 100  # There the tail would underflow, and its expansion is accurate.
-    tail = gammaincc(shape, np.where(far, 0.0, x))
-    expansion = x - (shape - 1) * np.log(x) + gammaln(shape)
-    expansion += np.log1p(-np.where(far, (shape - 1) / x, 0.0))
-    score = np.where(far, expansion, -np.log(np.maximum(tail, 1e-300)))
-    # Pearson III has no mass far below the mean, where real statistics still need an order.
-    score += 0.05 * (np.minimum(_Z_NODES, 0) - _Z_NODES[0])
-    return (LEVELS_PER_ROOT * np.sqrt(np.maximum.accumulate(score, axis=1))).astype(np.float32)
+def surprise_of(score: np.ndarray) -> np.ndarray:
+    return (score / SCORE_PER_ROOT) ** 2
 
 
-def score_of(level: np.ndarray) -> np.ndarray:
-    return (level / LEVELS_PER_ROOT) ** 2
+def winner_of(moments: Moments, views: Views) -> Winner:
+    """Score pairs, or draws of one pair, that each come with their moments."""
+    ratio = np.zeros(moments.statistic.shape, _F)
+    np.divide(moments.statistic, moments.mean, ratio, where=moments.mean > 0)
+    variance, third = (np.broadcast_to(a, ratio.shape).astype(_F, order="C") for a in moments[2:])
+    winner = Winner.blank(ratio.shape[1:])
+    _score_list(ratio, variance, third, views.penalty, winner)
+    return winner
 
 
-def statistics_at(levels: np.ndarray, mean: float, spread: float, skewness: float) -> np.ndarray:
-    """The statistics at which a pair with these moments reaches the given levels."""
-    if not spread > _DEGENERATE:
-        return np.where(levels > 0, np.inf, -np.inf)
-    place = np.interp(skewness, _SKEW_NODES, np.arange(len(_SKEW_NODES)))
-    row = min(int(place), len(_SKEW_NODES) - 2)
-    curve = np.array([row + 1 - place, place - row]) @ level_table()[row : row + 2]
-    statistics = mean * (1 + spread * np.interp(levels, curve, _Z_NODES, right=np.inf))
-    return np.where(levels > 0, statistics, -np.inf)
+def thresholds_at(score: np.ndarray, moments: Moments, views: Views) -> np.ndarray:
+    """The statistic at which each view of each pair reaches that pair's score."""
+    thresholds = np.empty(moments.mean.shape)
+    for view, out in enumerate(thresholds):
+        _ratios_at(score, moments.variance[view], moments.third[view], views.penalty[view], out)
+    return thresholds * moments.mean
 
 
-@inner
-def _locate(value: float, first: int, last: int, shift: int) -> tuple[np.uint64, float]:
-    bits = min(max(int(np.float32(value).view(np.int32)), first), last - 1) - first
-    return np.uint64(bits >> shift), (bits & ((1 << shift) - 1)) * (1.0 / (1 << shift))
+@inlined
+def _log(x: _F) -> _F:
+    """To float32's accuracy, in arithmetic that vectorises."""
+    bits = _F(x).view(np.int32)
+    exponent = np.int32(np.int32(bits - _ROOT_HALF_BITS) >> 23)
+    mantissa = np.int32(bits - (exponent << 23)).view(_F)
+    t, series = mantissa - _F(1), _F(0)
+    for coefficient in _LOG_SERIES:
+        series = series * t + coefficient
+    return _F(exponent) * _LOG_2 + t + t * t * series
 
 
-@inner
-def _z_and_level(
-    ratio: float, spread: float, skewness: float, table: np.ndarray
-) -> tuple[float, float]:
-    if not spread > _DEGENERATE:
-        return 0.0, 0.0
-    z = (ratio - 1) / spread
-    row, down = _locate(skewness, _SKEW_FIRST, _SKEW_LAST, _SKEW_SHIFT)
-    column, across = _locate(z + _Z_OFFSET, _Z_FIRST, _Z_LAST, _Z_SHIFT)
-    next_row, next_column = row + np.uint64(1), column + np.uint64(1)
-    upper = table[row, column] + across * (table[row, next_column] - table[row, column])
-    lower = table[next_row, column]
-    lower += across * (table[next_row, next_column] - table[next_row, column])
-    return z, min(upper + down * (lower - upper), N_BINS - 1.0)
+@inlined
+def z_and_skewness(ratio: _F, variance: _F, third: _F) -> tuple[_F, _F]:
+    """Those of a statistic, given over its mean. Both are 0 if no permutation changes it."""
+    shrink = _F(1) / np.sqrt(variance) if variance > _DEGENERATE else _F(0)
+    return (ratio - _F(1)) * shrink, third * shrink * shrink * shrink
 
 
-@compiled
-def score_grid(
-    ratio: np.ndarray, weighted: np.ndarray, summary: np.ndarray, table: np.ndarray, out: np.ndarray
-) -> None:
-    """Fill out[0], out[1] and out[2] with z, level and skewness, for every pair of a tile.
+@inlined
+def surprise_at(ratio: _F, z: _F, skewness: _F) -> _F:
+    """A statistic's surprise, before its penalty.
 
-    `ratio` is the statistic over its null mean.
+    Above the mean this is the leading term of the gamma tail (Lugannani and Rice, 1980), rounded
+    off near z = 0. Below the mean it only has to keep the statistics in order.
     """
-    for x in range(ratio.shape[0]):
-        own = weighted[x]
-        for y in range(ratio.shape[1]):
-            spread, skewness = null_shape(own, summary[y])
-            out[0, x, y], out[1, x, y] = _z_and_level(ratio[x, y], spread, skewness, table)
-            out[2, x, y] = skewness
+    s = min(max(skewness * _F(0.5), _LEAST_HALF_SKEWNESS), _MOST_HALF_SKEWNESS)
+    above, below = min(max(z, _F(0)), _MOST_Z), min(z, _F(0))
+    mills = (_F(1) + s * s * _F(1 / 6)) * (above * (above + s + _F(0.6)) + _F(0.7))
+    surprise = above * s - _log(_F(1) + above * s) + _F(0.5) * s * s * _log(_F(2 * math.pi) * mills)
+    surprise *= np.sqrt(min(max(ratio, _F(0)), _F(1))) / (s * s * (_F(1) + below * below))
+    return _F(0) if (z == 0) & (skewness == 0) else surprise
+
+
+@inner
+def surprise_given(ratio: float, variance: float, third: float) -> _F:
+    z, skewness = z_and_skewness(_F(ratio), _F(variance), _F(third))
+    return surprise_at(_F(ratio), z, skewness)
+
+
+@inlined
+def score_of(surprise: _F) -> _F:
+    return min(_F(SCORE_PER_ROOT) * np.sqrt(max(surprise, _F(0))), _F(N_BINS - 1))
+
+
+@inlined
+def challenge(winner: Winner, k: int, view: int, surprise: _F, z: _F) -> None:
+    """Let a view contend for pair k. Until `finish`, `winner.score` holds surprises."""
+    wins = (view == 0) | (surprise > winner.score[k])
+    winner.score[k] = surprise if wins else winner.score[k]
+    winner.z[k] = z if wins else winner.z[k]
+    winner.number[k] = np.int8(view) if wins else winner.number[k]
+
+
+@inlined
+def finish(winner: Winner) -> None:
+    for k in range(len(winner.score)):
+        winner.score[k] = score_of(winner.score[k])
+
+
+@inner
+def ratio_at(score: float, variance: float, third: float, penalty: float) -> float:
+    """The least statistic, over its mean, at which a view reaches a score."""
+    if score <= 0:
+        return -np.inf
+    wanted = (score / SCORE_PER_ROOT) ** 2 + penalty
+    low, high = 0.0, math.sqrt(1 + math.sqrt(max(variance, 0.0)) * _MOST_Z)
+    if score >= N_BINS or surprise_given(high * high, variance, third) < wanted:
+        return np.inf
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        if surprise_given(middle * middle, variance, third) < wanted:
+            low = middle
+        else:
+            high = middle
+    return high * high
 
 
 @compiled
-def score_list(
-    ratio: np.ndarray, spread: np.ndarray, skewness: np.ndarray, table: np.ndarray, out: np.ndarray
+def _score_list(
+    ratio: np.ndarray, variance: np.ndarray, third: np.ndarray, penalty: np.ndarray, winner: Winner
 ) -> None:
-    """Fill out[0] and out[1] with z and level, for pairs that each come with their moments."""
-    for k in range(len(ratio)):
-        out[0, k], out[1, k] = _z_and_level(ratio[k], spread[k], skewness[k], table)
+    for view in range(len(ratio)):
+        for k in range(ratio.shape[1]):
+            z, skewness = z_and_skewness(ratio[view, k], variance[view, k], third[view, k])
+            challenge(winner, k, view, surprise_at(ratio[view, k], z, skewness) - penalty[view], z)
+    finish(winner)
+
+
+@compiled
+def _ratios_at(
+    score: np.ndarray, variance: np.ndarray, third: np.ndarray, penalty: float, ratios: np.ndarray
+) -> None:
+    for k in range(len(ratios)):
+        ratios[k] = ratio_at(score[k], variance[k], third[k], penalty)

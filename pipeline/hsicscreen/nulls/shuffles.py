@@ -1,12 +1,16 @@
-"""Seeded shuffles within strata, and the random numbers that compiled loops draw."""
+"""Every move that the nulls make among exchangeable samples, and the seeds that drive them."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from hsicscreen.statistic.blocks import Block
-from hsicscreen.statistic.compiled import compiled, inner
+from hsicscreen.statistic.bits import below, next_bits
+from hsicscreen.statistic.blocks import Features
+from hsicscreen.statistic.compiled import compiled
 from hsicscreen.statistic.strata import Strata
+
+#: Thinning keeps runs of this many samples together, so that small strata stay whole.
+_RUN = 32
 
 
 def seeds_for(count: int, *identity: int) -> np.ndarray:
@@ -17,21 +21,6 @@ def seeds_for(count: int, *identity: int) -> np.ndarray:
 def joint_seeds(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """A seed for each pair, from those of its variables."""
     return np.multiply(first | np.uint64(1), second | np.uint64(1))
-
-
-@inner
-def next_bits(state: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """The next state and 64 random bits, by SplitMix64 (Steele, Lea and Flood, 2014)."""
-    state += np.uint64(0x9E3779B97F4A7C15)
-    bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return state, bits ^ (bits >> np.uint64(31))
-
-
-@inner
-def below(bits: np.uint64, limit: int) -> np.uint64:
-    """An integer under `limit`, from the top 38 of 64 random bits."""
-    return ((bits >> np.uint64(26)) * np.uint64(limit)) >> np.uint64(38)
 
 
 @compiled
@@ -45,17 +34,36 @@ def permute(values: np.ndarray, bounds: np.ndarray, seed: np.uint64) -> None:
             part[i], part[place] = part[place], part[i]
 
 
-def shuffled(block: Block, seeds: np.ndarray, strata: Strata) -> Block:
-    """Give each variable its own permutation of the samples where it is observed.
+def shuffled(features: Features, seeds: np.ndarray, strata: Strata) -> Features:
+    """Give each variable its own permutation of the samples where it is observed."""
+    rows = features.rows.copy()
+    _shuffle(rows, seeds, strata.bounds, np.empty(rows.shape[1], np.uint32))
+    return replace(features, rows=rows)
 
-    All scales of a variable get the same one. Only what the test reads is shuffled.
+
+def bootstrapped(centred: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    """Copies of x's features, each of which, times an untouched G, is F'G of one resample.
+
+    The bootstrap draws samples of x and of y independently. Adding each drawn sample of x, centred
+    anew, onto the drawn sample of y that it meets leaves y itself as it is.
     """
-    scales = []
-    for scale in block.scales:
-        rows = scale.rows.copy()
-        _shuffle(rows, seeds, strata.bounds, np.empty(rows.shape[1], np.uint32))
-        scales.append(replace(scale, rows=rows))
-    return replace(block, scales=tuple(scales))
+    copies = np.zeros((len(seeds), *centred.shape), np.float32)
+    _bootstrap(centred, seeds, copies)
+    return copies
+
+
+def swap_partners(strata: Strata, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The samples that each of these may swap with: the first of them, and how many they are."""
+    stratum = strata.bounds.searchsorted(samples, side="right") - 1
+    return strata.bounds[stratum], strata.sizes[stratum]
+
+
+def thinning(strata: Strata, count: int, rng: np.random.Generator) -> np.ndarray:
+    """About that many samples, in rising order, with strata like the whole's."""
+    order = np.arange(strata.n, dtype=np.uint32)
+    permute(order, strata.bounds, rng.integers(2**64, dtype=np.uint64))
+    runs = rng.choice(strata.n // _RUN, min(count, strata.n) // _RUN, replace=False)
+    return np.sort(order[_RUN * runs[:, None] + np.arange(_RUN)], axis=None)
 
 
 @compiled
@@ -75,3 +83,22 @@ def _shuffle(rows: np.ndarray, seeds: np.ndarray, bounds: np.ndarray, seen: np.n
             if line[i] != 0:
                 line[i] = seen[np.uint64(count)]
                 count += 1
+
+
+@compiled
+def _bootstrap(x: np.ndarray, seeds: np.ndarray, copies: np.ndarray) -> None:
+    n = x.shape[1]
+    from_x, onto_y = np.empty(n, np.uint32), np.empty(n, np.uint32)
+    for draw in range(len(seeds)):
+        state = seeds[draw]
+        for i in range(n):
+            state, bits = next_bits(state)
+            from_x[i] = below(bits, n)
+            state, bits = next_bits(state)
+            onto_y[i] = below(bits, n)
+        for a in range(len(x)):
+            feature, copy, mean = x[a], copies[draw, a], 0.0
+            for i in range(n):
+                mean += feature[from_x[i]] / n
+            for i in range(n):
+                copy[onto_y[i]] += feature[from_x[i]] - mean

@@ -12,15 +12,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from hsicscreen.nulls.overlap import Pair
-from hsicscreen.nulls.scores import N_BINS, statistics_at
-from hsicscreen.nulls.shuffles import next_bits
-from hsicscreen.nulls.walk import Walk, plan_walk, statistic_of, step_seconds, walk_seconds, wander
+from hsicscreen.nulls.scores import N_BINS, Moments, ratio_at, score_of, surprise_given
+from hsicscreen.nulls.walk import (
+    AMPLE_SAMPLES,
+    Walk,
+    plan_walk,
+    stand_in,
+    statistic_of,
+    swaps_per_walk,
+    wander,
+)
+from hsicscreen.statistic.bits import next_bits
 from hsicscreen.statistic.compiled import compiled, inner
 
 PARTICLES = 51
 #: The particles start as one, and take this many walks to part.
 _FIRST_WALKS = 2
-_BINS = np.arange(N_BINS + 1.0)
+#: A pair that has not reached `start` at this probability is given up.
+_RAREST_START = 1e-7
 
 
 @dataclass(frozen=True)
@@ -32,45 +41,58 @@ class Reach:
     #: Stop below this probability, or once this bin is measured.
     depth: float
     last_bin: int = N_BINS - 1
-    #: Go on to this probability, if that takes no more nominal time than this.
+    #: Go on to this probability, if that takes no more than this many swaps.
     wished_depth: float = 1.0
-    spare_seconds: float = 0.0
+    spare_swaps: float = 0.0
 
 
 def follow_tail(
-    pair: Pair, reach: Reach, seed: np.uint64, particles: int = PARTICLES
+    pair: Pair,
+    reach: Reach,
+    seed: np.uint64,
+    particles: int = PARTICLES,
+    assumed: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> np.ndarray:
-    """P(bin >= b | bin >= start) for every bin b up to the last that the walk got to."""
-    edges = np.array([statistics_at(_BINS, *row[1:]) for row in pair.moments()])
-    edges[:, -1] = np.inf
+    """P(bin >= b | bin >= start) for every bin b up to the last that the walk got to.
+
+    `assumed` has the variance and third cumulant that a tile scores the pair by, if not its own.
+    """
     rng = np.random.default_rng(seed)
-    walk = plan_walk(pair, rng, afresh=reach.start == 0)
-    round_seconds = particles / 2 * walk.steps * step_seconds(len(walk.first_product))
-    affordable = 0.5 ** min(reach.spare_seconds / round_seconds, 1000)
+    walked = stand_in(pair, rng)
+    if walked is pair and reach.start == 0:
+        walked = pair.permuted(rng.integers(2**64, dtype=np.uint64))
+    law = Moments(*(part.ravel() for part in walked.moments()))
+    if assumed and walked is pair:
+        law = law._replace(variance=assumed[0], third=assumed[1])
+    walk = plan_walk(walked, rng)
+    affordable = 0.5 ** min(reach.spare_swaps / (particles / 2 * walk.swaps), 1000)
     depth = min(reach.depth, max(reach.wished_depth, affordable))
 
-    states = np.repeat(walk.first_state[None], particles, axis=0)
-    products = np.repeat(walk.first_product[None], particles, axis=0)
-    survival = np.zeros(N_BINS)
-    limits = reach.start, reach.last_bin, float(depth)
-    end = _split(walk, states, products, edges, *limits, np.uint64(seed), survival)
+    states = np.tile(np.arange(len(walk.x), dtype=np.uint32), (particles, 1))
+    entries = np.tile(np.einsum("ik,ik->k", walk.x, walk.y), (particles, 1))
+    survival, limits = np.zeros(N_BINS), (reach.start, reach.last_bin, float(depth))
+    end = _split(walk, law, pair.views.penalty, states, entries, *limits, np.uint64(seed), survival)
     if end < reach.start:
         return np.ones(reach.start + 1)
     return np.minimum(survival[: end + 1] / survival[reach.start], 1.0)
 
 
-def tail_seconds(n: int, ranks: np.ndarray, depth: float) -> float:
-    """Nominal time for a pair of diffuse variables with these ranks at each scale."""
-    to_plan, to_walk = walk_seconds(n, ranks)
-    return to_plan + PARTICLES * (_FIRST_WALKS - math.log2(depth) / 2) * to_walk
+def expected_swaps(n: int, depth: float) -> float:
+    """The swaps that it takes to follow the tail of two diffuse variables to that depth."""
+    return (
+        PARTICLES
+        * (_FIRST_WALKS - math.log2(depth) / 2)
+        * swaps_per_walk(min(n, 2 * AMPLE_SAMPLES), n)
+    )
 
 
 @compiled
 def _split(
     walk: Walk,
+    law: Moments,
+    penalty: np.ndarray,
     states: np.ndarray,
-    products: np.ndarray,
-    edges: np.ndarray,
+    entries: np.ndarray,
     start: int,
     last_bin: int,
     depth: float,
@@ -82,20 +104,26 @@ def _split(
     dropped = particles // 2 + 1
     bins, order = np.empty(particles, np.int64), np.empty(particles, np.int64)
     keys = np.empty(particles)
-    # With gaps, the pool's moments and this pair's exact ones may differ a little.
-    cut, allowed, mass = min(start, _bin_of(products[0], edges)), 1.0, 1.0
+    thresholds = np.empty((len(penalty), 2))
+    # A stand-in starts anywhere, and has to climb to `start` first.
+    cut = start if _bin_of(walk, law, penalty, entries[0]) >= start else 0
+    allowed, mass, walks = 1.0, 1.0, _FIRST_WALKS
     for b in range(cut + 1):
         survival[b] = 1.0
     for k in range(particles):
         order[k] = k
 
-    movers, walks = particles, _FIRST_WALKS
+    movers = particles
     while True:
+        for view in range(len(penalty)):
+            for above in range(2):
+                ratio = ratio_at(cut + above, law.variance[view], law.third[view], penalty[view])
+                thresholds[view, above] = ratio * max(law.mean[view], 1e-300)
         for k in range(movers):
             mover = order[k]
             for _ in range(walks):
-                seed = wander(walk, states[mover], products[mover], edges, cut, allowed, seed)
-            bins[mover] = max(cut, _bin_of(products[mover], edges))
+                seed = wander(walk, states[mover], entries[mover], thresholds, allowed, seed)
+            bins[mover] = max(cut, _bin_of(walk, law, penalty, entries[mover]))
 
         for k in range(particles):  # Insertion sort, by bin and then by falling key.
             seed, bits = next_bits(seed)
@@ -116,7 +144,7 @@ def _split(
 
         cut, allowed = bins[order[dropped - 1]], keys[order[dropped - 1]]
         mass *= 1 - dropped / particles
-        if cut >= last_bin or mass < depth * max(survival[start], 1e-3):
+        if cut >= last_bin or mass < depth * max(survival[start], _RAREST_START):
             return end
         for b in range(cut + 1, end + 1):  # The next round measures these better.
             survival[b] = 0.0
@@ -125,21 +153,17 @@ def _split(
             parent = order[dropped + (k + np.int64(bits >> np.uint64(40))) % (particles - dropped)]
             for i in range(states.shape[1]):
                 states[order[k], i] = states[parent, i]
-            for i in range(products.shape[1]):
-                products[order[k], i] = products[parent, i]
+            for i in range(entries.shape[1]):
+                entries[order[k], i] = entries[parent, i]
         movers, walks = dropped, 1
 
 
 @inner
-def _bin_of(product: np.ndarray, edges: np.ndarray) -> int:
-    low = 0
-    for scale in range(len(edges)):
-        statistic = statistic_of(product, scale, len(product) // len(edges))
-        high = N_BINS
-        while high - low > 1:
-            middle = (low + high) // 2
-            if statistic >= edges[scale, middle]:
-                low = middle
-            else:
-                high = middle
-    return low
+def _bin_of(walk: Walk, law: Moments, penalty: np.ndarray, entries: np.ndarray) -> int:
+    best = np.float32(0)
+    for view in range(len(penalty)):
+        if law.mean[view] > 0:
+            ratio = statistic_of(walk, view, entries) / law.mean[view]
+            surprise = surprise_given(ratio, law.variance[view], law.third[view])
+            best = max(best, surprise - penalty[view])
+    return int(score_of(best))

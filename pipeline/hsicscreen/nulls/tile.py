@@ -1,30 +1,38 @@
 """Score every pair of a tile. Real tiles and shuffled ones take this same path."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from hsicscreen.nulls.classes import ABSENT, UNTESTED, classify, on_own_overlap
+from hsicscreen.nulls import classes
+from hsicscreen.nulls.classes import ABSENT, QUIET, UNTESTED, kind_of, skewness_part
+from hsicscreen.nulls.gaps import Gaps, Overlaps
 from hsicscreen.nulls.overlap import overlap_moments
-from hsicscreen.nulls.scores import LEVELS_PER_ROOT, level_table, score_grid, score_list
+from hsicscreen.nulls.scores import (
+    SCORE_PER_ROOT,
+    Winner,
+    challenge,
+    finish,
+    surprise_at,
+    winner_of,
+    z_and_skewness,
+)
 from hsicscreen.nulls.shuffles import joint_seeds, shuffled
-from hsicscreen.statistic.blocks import HEAD, Block, Scale
-from hsicscreen.statistic.estimators import centred_trace
-from hsicscreen.statistic.moments import moment_form
-from hsicscreen.statistic.products import Side, inner_products, overlap_sums, squared_norms
+from hsicscreen.statistic.bands import Strip, strips
+from hsicscreen.statistic.blocks import Block
+from hsicscreen.statistic.compiled import compiled, inlined
+from hsicscreen.statistic.moments import cumulants, moment_form
 from hsicscreen.statistic.strata import Strata
+from hsicscreen.statistic.views import Views
 
-#: A pair's overlap is irregular if it is under this part of the samples, or if either variable's
-#: spread on it is off by this much. The variables' own moments then describe the pair badly.
-_SMALL_OVERLAP, _UNTYPICAL_SPREAD = 0.8, 0.04
-#: An irregular pair that shows anything (a score of 1.5 is p ≈ 0.22) is scored on its own overlap.
-_WORTH_RESCORING = LEVELS_PER_ROOT * np.sqrt(1.5)
+#: An irregular pair that shows anything (this is p ≈ 0.12) is scored on its own overlap.
+_WORTH_RESCORING = SCORE_PER_ROOT * np.sqrt(1.8)
 #: That is dear, so a shard draws on its own overlap only one irregular pair in this many, or as
 #: many as make up this many samples.
-_PAIRS_PER_OWN_DRAW, _OWN_DRAW_SAMPLES = 10, 2_000_000
-#: A variable that keeps less of its energy than this on an overlap is constant there.
-_CONSTANT = {np.dtype(np.float32): 1e-5, np.dtype(np.float64): 1e-12}
+_PAIRS_PER_OWN_DRAW, _OWN_DRAW_SAMPLES = 10, 1_000_000
+#: Samples in one product of null weights, which bounds memory on tall tables.
+_WEIGHED_SAMPLES = 4096
 
 
 @dataclass(frozen=True)
@@ -32,13 +40,8 @@ class Scoring:
     """What a tile's test needs to know beyond its two blocks."""
 
     strata: Strata
+    views: Views
     min_samples: int = 10
-
-
-def deflation(left: Block, x: Any, right: Block, y: Any, n: Any) -> np.ndarray:
-    """What makes the real statistic of pairs that share n samples comparable with shuffled ones."""
-    lost_x, lost_y = (np.sqrt(b.projected_share / b.observed) for b in (left, right))
-    return 1 - n * lost_x[x] * lost_y[y]
 
 
 @dataclass(frozen=True)
@@ -47,20 +50,27 @@ class Scores:
 
     n: np.ndarray
     null_class: np.ndarray
-    z: np.ndarray
-    level: np.ndarray
-    #: The scale with the highest level, to which `z` and `level` belong.
-    scale: np.ndarray
-    head_sums: tuple[np.ndarray, ...]
+    winner: Winner
+
+    @classmethod
+    def absent(cls, n: np.ndarray) -> "Scores":
+        """Room for scores, with no pair there yet."""
+        return cls(n, np.full(n.shape, ABSENT, np.int16), Winner.blank(n.shape))
+
+
+def deflation(left: Block, x: Any, right: Block, y: Any, n: Any) -> np.ndarray:
+    """What makes the real statistic of pairs that share n samples comparable with shuffled ones."""
+    lost_x, lost_y = (np.sqrt(b.projected_share / b.marginals.observed) for b in (left, right))
+    return 1 - n * lost_x[x] * lost_y[y]
 
 
 def score_tile(left: Block, right: Block, scoring: Scoring) -> Scores:
     """Score the real pairs. Where `left is right`, only those above the diagonal are there."""
-    scores, irregular = _score(left, right, scoring, deflate=bool(left.projected_share.any()))
+    scores = _score(left, right, scoring, deflate=bool(left.projected_share.any()))
     if left is right:
         scores.null_class[np.tri(len(left), dtype=bool)] = ABSENT
-    if irregular is not None:
-        wanted = irregular & (scores.null_class >= 0) & (scores.level > _WORTH_RESCORING)
+    if _have_gaps(left, right):
+        wanted = (kind_of(scores.null_class) == QUIET) & (scores.winner.score > _WORTH_RESCORING)
         x, y = np.nonzero(wanted)
         _rescore(left, right, x, y, scoring, scores, seeds=None)
     return scores
@@ -74,107 +84,162 @@ def score_shard(
     A shuffle makes any overlap a random sample of both variables, which a real one need not be.
     So a second set of scores holds some irregular pairs, permuted within their real overlaps.
     """
-    sides = shuffled(left, seeds[0], scoring.strata), shuffled(right, seeds[1], scoring.strata)
-    scores, _ = _score(*sides, scoring, deflate=False)
-    if left.complete and right.complete:
+    a, b = (
+        replace(block, features=shuffled(block.features, own, scoring.strata))
+        for block, own in zip((left, right), seeds, strict=True)
+    )
+    scores = _score(a, b, scoring, deflate=False)
+    if not _have_gaps(left, right):
         return [scores]
 
-    n, (first, second) = scores.n, (block.scales[len(block.scales) // 2] for block in (left, right))
-    totals = (
-        overlap_sums(Side(first.rows, first.head, 1), _masks(second))[2],
-        overlap_sums(_masks(first), Side(second.rows, second.head, 1))[3],
-    )
-    traces = _overlap_traces(first, second, n, totals)
-    tested = (n >= scoring.min_samples) & (traces[0] > 0) & (traces[1] > 0)
-    x, y = np.nonzero(_irregular(left, right, n, traces) & tested)
+    # Each draw stands for its real pair. A fair overlap is drawn only by shuffles that keep it so.
+    drawn, real = scores.null_class, _score(left, right, scoring, deflate=False).null_class
+    irregular = kind_of(real) == QUIET
+    counted = (drawn >= 0) & (irregular | (kind_of(drawn) == kind_of(real)))
+    drawn[...] = np.where(counted, classes.with_overlap_of(drawn, real), ABSENT)
+
+    x, y = np.nonzero(irregular)
     joint = joint_seeds(seeds[0][x], seeds[1][y])
     count = max(len(x) // _PAIRS_PER_OWN_DRAW, _OWN_DRAW_SAMPLES // scoring.strata.n)
-    some = np.sort(joint.argsort()[:count])
-    blank = np.zeros_like(scores.z), np.zeros_like(scores.level), np.zeros_like(scores.scale)
-    own = Scores(n, np.full_like(scores.null_class, ABSENT), *blank, head_sums=())
+    some, own = np.sort(joint.argsort()[:count]), Scores.absent(scores.n)
     _rescore(left, right, x[some], y[some], scoring, own, joint[some])
     return [scores, own]
 
 
-def _score(
-    left: Block, right: Block, scoring: Scoring, deflate: bool
-) -> tuple[Scores, np.ndarray | None]:
-    """Scores from each variable's own moments and, with gaps, which pairs are irregular."""
-    shape, n_samples = (len(left), len(right)), scoring.strata.n
-    complete = left.complete and right.complete
-    n = np.full((1, 1), n_samples, np.int32)
-    if not complete:
-        n = inner_products(_masks(left.scales[0]), _masks(right.scales[0])).astype(np.int32)
-    untested = np.broadcast_to(n < scoring.min_samples, shape).copy()
-
-    scored = np.empty((len(left.scales), 3, *shape), np.float32)
-    middle, head_sums, irregular = len(scored) // 2, [], None
-    for k, (first, second) in enumerate(zip(left.scales, right.scales, strict=True)):
-        with np.errstate(divide="ignore", invalid="ignore"):
-            if complete:
-                sums, mean = _complete_sums(first, second)
-            else:
-                sums, traces = _gap_sums(first, second, n)
-                mean = traces[0] * traces[1] / (n - 1)
-                irregular = _irregular(left, right, n, traces) if k == middle else irregular
-            if first.null_weights.width.any():
-                weights = (Side(scale.rows, scale.null_weights) for scale in (first, second))
-                mean = np.where(mean > 0, inner_products(*weights), 0)
-            untested |= ~(mean > 0)
-            ratio = np.divide(sums, mean, out=mean).astype(np.float32, copy=False)
-        if deflate:
-            ratio *= deflation(left, np.s_[:, None], right, np.s_[:], n)
-        weighted = first.summary @ moment_form(n_samples)
-        score_grid(ratio, weighted, second.summary, level_table(), scored[k])
-        head_sums.append(sums)
-
-    arrangements = left.arrangements[:, None], right.arrangements
-    null_class = classify(scored[middle, 2], arrangements, n, irregular)
-    null_class[untested] = UNTESTED
-    best = _best_scale(scored)
-    return Scores(np.broadcast_to(n, shape), null_class, *best, tuple(head_sums)), irregular
+def _have_gaps(left: Block, right: Block) -> bool:
+    return not (left.marginals.complete and right.marginals.complete)
 
 
-def _masks(scale: Scale) -> Side:
-    return Side(scale.rows, scale.factor.columns(0, 0), 1)
+def _score(left: Block, right: Block, scoring: Scoring, deflate: bool) -> Scores:
+    """Scores from each pair's exact null mean, and its variables' own higher moments."""
+    shape, n_samples, views = (len(left), len(right)), scoring.strata.n, scoring.views
+    gaps = Gaps(left, right) if _have_gaps(left, right) else None
+    n = np.zeros(shape, np.int32) if gaps else np.broadcast_to(np.int32(n_samples), shape)
+    scores, means = Scores.absent(n), _NullMeans(left, right, scoring, deflate)
+    weighted = (left.summary @ moment_form(n_samples)).astype(np.float32)
+    summary = right.summary.transpose(1, 2, 0).astype(np.float32, order="C")
+    lumps = [classes.arrangement_part(block.marginals.arrangements) for block in (left, right)]
+
+    found = strips(left.features, right.features, views, has_gaps=bool(gaps), upper=left is right)
+    for strip in found:
+        across, down = places = strip.across, strip.down
+        overlaps = gaps.overlaps(strip) if gaps else None
+        rest = np.minimum(lumps[0][across, None], lumps[1][down])
+        if overlaps:
+            n[places] = strip.n
+            rest += classes.overlap_part(overlaps.kind, strip.n)
+        variables = weighted[across], summary[..., down].copy(), across.start, down.start
+        sums = strip.sums, *means.of(strip, overlaps), rest
+        _score_strip(*sums, *variables, views, scores.winner, scores.null_class)
+    return scores
 
 
-def _complete_sums(left: Scale, right: Scale) -> tuple[np.ndarray, np.ndarray]:
-    """The statistic tr(AB) and its null mean."""
-    sides = Side(left.rows, left.head), Side(right.rows, right.head)
-    sums = squared_norms(*sides, upper=left is right)
-    traces = left.trace / (left.rows.shape[1] - 1), right.trace
-    return sums, np.outer(*(trace.astype(sums.dtype) for trace in traces))
+class _NullMeans:
+    """Each view's exact mean under shuffles. It is 0 for a pair that cannot be tested."""
+
+    def __init__(self, left: Block, right: Block, scoring: Scoring, deflate: bool) -> None:
+        self._blocks, self._scoring, self._deflate = (left, right), scoring, deflate
+        views, self._within = scoring.views, None
+        self._of_x = (left.trace[:, views.x_depth] / (scoring.strata.n - 1)).astype(np.float32, "C")
+        self._of_y = right.trace.T[views.y_depth, None].astype(np.float32)
+        if left.null_weights.size:
+            self._within = _within_strata(left, right, scoring)
+
+    def of(self, strip: Strip, overlaps: Overlaps | None) -> tuple[np.ndarray, np.ndarray]:
+        """Two factors: of (x, views), and of (views, x, y) or, if alike in x, (views, 1, y)."""
+        (left, right), views, across = self._blocks, self._scoring.views, strip.across
+        if overlaps is None and self._within is None:
+            return self._of_x[across], self._of_y[..., strip.down].copy()
+        n = strip.n if overlaps else self._scoring.strata.n
+        if overlaps:
+            enough = (n >= self._scoring.min_samples) / np.maximum(strip.n - 1, np.float32(1))
+            means = overlaps.trace_x[views.x_depth] * (overlaps.trace_y * enough)[views.y_depth]
+        if self._within is not None:
+            within = self._within[:, across, strip.down]
+            means = within * (means > 0) if overlaps else within.copy()
+        if self._deflate:
+            means /= deflation(left, (across, None), right, strip.down, n).astype(np.float32)
+        return np.ones_like(self._of_x[across]), means
 
 
-def _gap_sums(left: Scale, right: Scale, n: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The statistic, and the traces of A and B, all centred on each pair's overlap."""
-    sides = Side(left.rows, left.head, 1), Side(right.rows, right.head, 1)
-    joint, row_sums, total_x, total_y = overlap_sums(*sides, upper=left is right)
-    sums = centred_trace(joint, row_sums, total_x * total_y, n.astype(float), unbiased=False)
-    return sums, _overlap_traces(left, right, n, (total_x, total_y))
+def _within_strata(left: Block, right: Block, scoring: Scoring) -> np.ndarray:
+    """Each view's sum of the products of null weights, over the samples that a pair shares."""
+    strata, views = scoring.strata, scoring.views
+    sides = [(left.null_weights * strata.sizes.astype(np.float32), right.null_weights)]
+    if _have_gaps(left, right):
+        stratum = np.repeat(np.arange(len(strata)), strata.sizes)
+        runs = (slice(i, i + _WEIGHED_SAMPLES) for i in range(0, strata.n, _WEIGHED_SAMPLES))
+        sides = (  # type: ignore[assignment]
+            [
+                b.null_weights.take(stratum[run], 2) * (b.features.rows[:, None, run] != 0)
+                for b in (left, right)
+            ]
+            for run in runs
+        )
+    sums = np.zeros((len(views.x_depth), len(left), len(right)), np.float32)
+    for x, y in sides:
+        for view, total in enumerate(sums):
+            total += x[:, views.x_depth[view]] @ y[:, views.y_depth[view]].T
+    return sums
 
 
-def _overlap_traces(
-    left: Scale, right: Scale, n: np.ndarray, totals: tuple[np.ndarray, np.ndarray]
-) -> list[np.ndarray]:
-    """tr A and tr B on each overlap, with 0 where a variable is constant there."""
-    lengths = [Side(scale.rows, scale.diagonal.columns(HEAD, 1)) for scale in (left, right)]
-    energies = inner_products(lengths[0], _masks(right)), inner_products(_masks(left), lengths[1])
-    traces = []
-    for energy, total in zip(energies, totals, strict=True):
-        trace = energy - total / np.maximum(n, 1)
-        traces.append(trace * (trace > _CONSTANT[energy.dtype] * energy))
-    return traces
+@compiled
+def _score_strip(
+    sums: np.ndarray,
+    mean_factors: np.ndarray,
+    means: np.ndarray,
+    rest_of_class: np.ndarray,
+    weighted: np.ndarray,
+    summary: np.ndarray,
+    first_x: int,
+    first_y: int,
+    views: Views,
+    winners: Winner,
+    null_class: np.ndarray,
+) -> None:
+    """Fill a strip's part of the last two. `summary` has the variables along its last axis."""
+    width = sums.shape[2]
+    surprise, z = np.empty(width, np.float32), np.empty(width, np.float32)
+    skewness = np.empty((len(sums), width), np.float32)
+    for x in range(sums.shape[1]):
+        row, down, line = first_x + x, slice(first_y, first_y + width), min(x, means.shape[1] - 1)
+        winner = Winner(winners.score[row][down], winners.z[row][down], winners.number[row][down])
+        for view in range(len(sums)):
+            statistics = sums[view, x], mean_factors[x, view], means[view, line]
+            summaries = weighted[x, views.x_depth[view]], summary[views.y_depth[view]]
+            _standardise_row(*statistics, *summaries, surprise, z, skewness[view])
+            penalty = views.penalty[view]
+            for y in range(width):
+                challenge(winner, y, view, surprise[y] - penalty, z[y])
+        finish(winner)
+        found, skew, factor = null_class[row][down], skewness[views.classing], mean_factors[x, 0]
+        for y in range(width):
+            tested = factor * means[0, line, y] > 0
+            found[y] = rest_of_class[x, y] + skewness_part(skew[y]) if tested else UNTESTED
 
 
-def _irregular(left: Block, right: Block, n: np.ndarray, traces: list[np.ndarray]) -> np.ndarray:
-    irregular = n < _SMALL_OVERLAP * left.ties.shape[1]
-    typical = [b.scales[len(b.scales) // 2].trace / b.observed for b in (left, right)]
-    for trace, per_sample in zip(traces, (typical[0][:, None], typical[1]), strict=True):
-        expected = n * per_sample
-        irregular |= np.abs(trace - expected) > _UNTYPICAL_SPREAD * expected
-    return irregular
+@inlined
+def _standardise_row(
+    sums: np.ndarray,
+    mean_factor: np.float32,
+    means: np.ndarray,
+    w: np.ndarray,
+    s: np.ndarray,
+    surprise: np.ndarray,
+    z: np.ndarray,
+    skewness: np.ndarray,
+) -> None:
+    """One view of one x, whose weighted summary is w. Each short loop keeps the processor full."""
+    own = w[0], w[1], w[2], w[3], w[4], w[5], w[6]
+    for y in range(len(sums)):
+        other = s[0, y], s[1, y], s[2, y], s[3, y], s[4, y], s[5, y], s[6, y]
+        z[y], skewness[y] = cumulants(own, other)
+    for y in range(len(sums)):
+        mean = mean_factor * means[y]
+        surprise[y] = sums[y] / mean if mean > 0 else np.float32(0)
+        z[y], skewness[y] = z_and_skewness(surprise[y], z[y], skewness[y])
+    for y in range(len(sums)):
+        surprise[y] = surprise_at(surprise[y], z[y], skewness[y])
 
 
 def _rescore(
@@ -189,24 +254,14 @@ def _rescore(
     """Score some pairs anew, with exact moments on their overlaps. `seeds` permutes them first."""
     if not len(x):
         return
-    n, observed = scores.n[x, y], (left.observed[x], right.observed[y])
-    moments = overlap_moments(left, right, x, y, n, scoring.strata, seeds)
-    shrinking = deflation(left, x, right, y, n) if seeds is None else 1.0
-    scored = np.empty((len(moments), 2, len(x)), np.float32)
-    for (statistic, mean, spread, skewness), out in zip(moments, scored, strict=True):
-        ratio = np.divide(statistic * shrinking, mean, np.zeros(len(x)), where=mean > 0)
-        score_list(ratio, spread, skewness, level_table(), out)
-    scores.z[x, y], scores.level[x, y], scores.scale[x, y] = _best_scale(scored)
-    arrangements = left.arrangements[x] * n / observed[0], right.arrangements[y] * n / observed[1]
-    scores.null_class[x, y] = on_own_overlap(moments[len(moments) // 2, 3], arrangements, n)
-
-
-def _best_scale(scored: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """z and level at the scale with the highest level, and that scale."""
-    z, level = scored[0, :2]
-    scale = np.zeros(z.shape, np.int8)
-    for k in range(1, len(scored)):
-        better = scored[k, 1] > level
-        z, level = np.where(better, scored[k, 0], z), np.maximum(scored[k, 1], level)
-        scale = np.maximum(scale, better * np.int8(k))
-    return z, level, scale
+    n, strata, views = scores.n[x, y], scoring.strata, scoring.views
+    moments = overlap_moments(left.features, right.features, x, y, n, strata, views, seeds)
+    if seeds is None:
+        moments.statistic[...] *= deflation(left, x, right, y, n)
+    for whole, part in zip(scores.winner, winner_of(moments, views), strict=True):
+        whole[x, y] = part
+    variance, third = moments.variance[views.classing], moments.third[views.classing]
+    skewness = third / np.maximum(variance, 1e-30) ** 1.5
+    per_sample = [b.marginals.arrangements / b.marginals.observed for b in (left, right)]
+    arrangements = n * np.minimum(per_sample[0][x], per_sample[1][y])
+    scores.null_class[x, y] = classes.on_own_overlap(skewness, arrangements, n)

@@ -1,218 +1,171 @@
 """A random walk over one pair's permutations that stays above a cut."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from hsicscreen.nulls.overlap import Pair
-from hsicscreen.nulls.shuffles import below, next_bits, permute
-from hsicscreen.statistic.compiled import compiled, inner
+from hsicscreen.nulls.shuffles import swap_partners, thinning
+from hsicscreen.statistic.bits import below, next_bits
+from hsicscreen.statistic.blocks import Features
+from hsicscreen.statistic.compiled import inlined, inner
 
-#: Even a tiny or sparse pair takes this many steps, as few of them succeed far out in the tail.
-_LEAST_STEPS = 96
-#: Beyond this many samples that matter, swapping them two at a time is too slow. The samples are
-#: cut into bundles, each of which gets some fixed random orders, and a step changes one bundle's.
-_MOST_SWAPPED = 1600
-_BUNDLES, _ORDERS = 48, 96
+#: Even a tiny or sparse pair makes this many swaps, as few of them succeed far out in the tail.
+_LEAST_SWAPS = 96
+#: With this many samples that matter, and this many features, a score's law has settled: more of
+#: either barely change it.
+AMPLE_SAMPLES, AMPLE_RANK = 1600, 16
+#: Samples are picked from a list with this many places for each that matters.
+_PLACES_EACH = 4
 
 
 class Walk(NamedTuple):
-    """The moves that are open to a pair. It has either `picks` or `orders`.
+    """The swaps that are open to a pair. A state is y's order of samples.
 
-    A state is y's order of samples or, with bundles, the order that each bundle takes. Its product
-    is F'G at every scale, flattened.
+    The *entries* are those of F'G that some view sums.
     """
 
-    #: Features of (samples, scales, rank).
+    #: (samples, entries): the feature that each side brings to each entry.
     x: np.ndarray
     y: np.ndarray
-    #: Samples of x to swap, in proportion to their weight, each with its stratum's start and size.
+    #: (views, entries): 1 where the view holds the entry.
+    members: np.ndarray
+    #: Samples of x, in proportion to their weight, and the run of samples that each may swap with.
     picks: np.ndarray
-    #: The product of each bundle in each of its orders.
-    orders: np.ndarray
-    first_state: np.ndarray
-    first_product: np.ndarray
-    #: Steps after which a state has little to do with the one before them.
-    steps: int
+    firsts: np.ndarray
+    counts: np.ndarray
+    #: Swaps after which a state has little to do with the one before them.
+    swaps: int
 
 
-def plan_walk(pair: Pair, rng: np.random.Generator, *, afresh: bool) -> Walk:
-    """A walk that starts from the pair as it is or, if `afresh`, from a random permutation."""
+def stand_in(pair: Pair, rng: np.random.Generator) -> Pair:
+    """The pair itself, or a permutation of a smaller one whose score has nearly the same law.
 
-    def random_order() -> np.ndarray:
-        order = np.arange(pair.strata.n, dtype=np.uint32)
-        permute(order, pair.strata.bounds, rng.integers(2**64, dtype=np.uint64))
-        return order
+    A tall pair keeps enough samples for those that matter to its lumpier variable to be ample, and
+    more if the other is lumpy too. So a tail's cost grows with neither rows nor categories.
+    """
+    smaller = pair
+    if max(side.depths[0, -1] for side in (pair.x, pair.y)) > AMPLE_RANK:
+        smaller = pair.leading(AMPLE_RANK)
+    if (n := pair.strata.n) > 2 * AMPLE_SAMPLES:
+        smooth, lumpy = sorted(_kurtosis(side) for side in (smaller.x, smaller.y))
+        count = int(max(1, lumpy * math.sqrt(smooth) / 2) * AMPLE_SAMPLES)
+        if 2 * count < n:
+            smaller = smaller.among(thinning(pair.strata, count, rng))
+    return pair if smaller is pair else smaller.permuted(rng.integers(2**64, dtype=np.uint64))
+
+
+def _kurtosis(side: Features) -> float:
+    """The samples over those that matter, at the shallowest depth or the deepest."""
+    table = side.tables.of(0)
+    counts = np.bincount(side.rows[0], minlength=len(table)) / side.rows.shape[1]
+    kurtosis = 1.0
+    for rank in np.unique(side.depths[0, [0, -1]]):
+        features = table[:, :rank] * side.units.of(0)[:, :rank]
+        lengths = np.square(features - (counts @ features).astype(np.float32)).sum(axis=1)
+        kurtosis = max(kurtosis, counts @ lengths**2 / ((counts @ lengths) ** 2 or 1.0))
+    return kurtosis
+
+
+def plan_walk(pair: Pair, rng: np.random.Generator) -> Walk:
+    """A walk whose first state, the samples in order, is the pair as it is."""
+    f, g = pair.centred(pair.x), pair.centred(pair.y)
+    rows, columns = pair.x.depths[0, pair.views.x_depth], pair.y.depths[0, pair.views.y_depth]
+    members = (np.arange(len(f))[:, None] < rows[:, None, None]) & (
+        np.arange(len(g)) < columns[:, None, None]
+    )
+    a, b = np.nonzero(members.any(axis=0))
 
     # Picking samples by their weight pays most on the lumpier variable, so that one is x.
-    (size, x, weights), (_, y, _) = sorted(map(_weighed, (pair.x, pair.y)), key=lambda s: s[0])
-    if afresh:
-        y = y.take(random_order(), axis=2)
-    product = (x @ y.transpose(0, 2, 1)).ravel()
-    n = x.shape[2]
-    if size > _MOST_SWAPPED:
-        order = random_order()  # Samples may come sorted, and a bundle must be a fair mix.
-        orders = _bundle_products(
-            x.take(order, axis=2), y.take(order, axis=2), pair.strata.bounds, rng
-        )
-        x, y, picks = x[:, :, :0], y[:, :, :0], np.empty((0, 3), np.uint64)
-        state, steps = np.zeros(len(orders), np.int32), 2 * len(orders)
-    else:
-        slots = 4 * min(n, _MOST_SWAPPED)
-        samples = weights.cumsum()[:-1].searchsorted((np.arange(slots) + rng.random()) / slots)
-        stratum = pair.strata.bounds.searchsorted(samples, side="right")
-        first = pair.strata.bounds[stratum - 1]
-        picks = np.column_stack([samples, first, pair.strata.bounds[stratum] - first]).astype(
-            np.uint64
-        )
-        orders = np.empty((0, 0, 0), np.float32)
-        state, steps = np.arange(n, dtype=np.int32), max(_LEAST_STEPS, min(n // 2, int(2 * size)))
-    x, y = (np.ascontiguousarray(side.transpose(2, 0, 1)) for side in (x, y))
-    return Walk(x, y, picks, orders, state, product, steps)
+    sides = (
+        (*_weights(f, rows.min()), f.T.take(a, 1)),
+        (*_weights(g, columns.min()), g.T.take(b, 1)),
+    )
+    (size, weights, x), (_, _, y) = sorted(sides, key=lambda side: side[0])
+    places = _PLACES_EACH * min(len(x), max(AMPLE_SAMPLES, int(size)))
+    picks = weights.cumsum()[:-1].searchsorted((np.arange(places) + rng.random()) / places)
+    firsts, counts = (part.astype(np.uint64) for part in swap_partners(pair.strata, picks))
+    swaps = swaps_per_walk(len(x), size)
+    return Walk(
+        x,
+        y,
+        members[:, a, b].astype(float, order="C"),
+        picks.astype(np.uint64),
+        firsts,
+        counts,
+        swaps,
+    )
 
 
-def step_seconds(entries: float) -> float:
-    """Nominal time for one step, when the product has this many entries."""
-    return 2e-8 + 8e-10 * entries
+def swaps_per_walk(n: int, size: float) -> int:
+    """For n samples, of which `size` matter."""
+    return max(_LEAST_SWAPS, min(n // 2, int(2 * size)))
 
 
-def walk_seconds(n: int, ranks: np.ndarray) -> tuple[float, float]:
-    """Nominal time to plan a walk for two diffuse variables of these ranks, and to take it once."""
-    step = step_seconds(len(ranks) * ranks.max() ** 2)
-    if n <= _MOST_SWAPPED:
-        return 5e-4, max(n / 2, _LEAST_STEPS) * step
-    return n * _ORDERS * 1e-9 * ranks.sum(), 2 * _BUNDLES * step
+def _weights(features: np.ndarray, shallow: int) -> tuple[float, np.ndarray]:
+    """How many samples matter, and each one's weight: half in the shallowest view, half in all."""
+    squares = features**2 + 1e-300
+    parts = squares[:shallow].sum(axis=0), squares.sum(axis=0)
+    weights = parts[0] / (2 * parts[0].sum()) + parts[1] / (2 * parts[1].sum())
+    return 1 / (weights @ weights), weights
 
 
-def _weighed(scales: tuple[np.ndarray, ...]) -> tuple[float, np.ndarray, np.ndarray]:
-    """How many samples matter, the features padded to one rank, and each sample's weight."""
-    features = np.zeros((len(scales), max(map(len, scales)), scales[0].shape[1]))
-    for padded, scale in zip(features, scales, strict=True):
-        padded[: len(scale)] = scale
-    weights = np.einsum("sai,sai->i", features, features) + 1e-300
-    weights /= weights.sum()
-    return 1 / (weights @ weights), features, weights
-
-
-def _bundle_products(
-    x: np.ndarray, y: np.ndarray, bounds: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """F'G of each bundle in each of its orders, the first being the one given."""
-    n = x.shape[2]
-    cuts = np.linspace(0, n, _BUNDLES + 1).astype(np.int64)
-    # Cutting a small stratum would freeze much of it, so such cuts move to its edge.
-    stratum = np.minimum(bounds.searchsorted(cuts, side="right"), len(bounds) - 1)
-    small = (bounds[stratum] - bounds[stratum - 1] < n // _BUNDLES) & (cuts < n)
-    cuts = np.unique(np.where(small, bounds[stratum - 1], cuts))
-    runs = np.union1d(cuts, bounds)
-    orders = np.empty((len(cuts) - 1, _ORDERS, len(x), x.shape[1], y.shape[1]), np.float32)
-    for first, last, out in zip(cuts[:-1], cuts[1:], orders, strict=True):
-        inside = runs[(runs >= first) & (runs <= last)] - first
-        shifts = rng.integers(np.diff(inside), size=(_ORDERS, len(inside) - 1))
-        shifts[0] = 0
-        own_x, own_y = (side[:, :, first:last].astype(np.float32) for side in (x, y))
-        turned = np.empty((y.shape[1], last - first), np.float32)
-        _turned_products(own_x, own_y, inside, shifts, turned, out)
-    return orders.reshape(len(orders), _ORDERS, -1)
-
-
-@compiled
-def _turned_products(
-    x: np.ndarray,
-    y: np.ndarray,
-    runs: np.ndarray,
-    shifts: np.ndarray,
-    turned: np.ndarray,
-    products: np.ndarray,
-) -> None:
-    """For each order, rotate each run of y's samples by its shift, and multiply by x."""
-    for order in range(len(shifts)):
-        for scale in range(len(x)):
-            for b in range(len(turned)):
-                source, target = y[scale, b], turned[b]
-                for run in range(len(runs) - 1):
-                    first, last = np.uint64(runs[run]), np.uint64(runs[run + 1])
-                    shift = np.uint64(shifts[order, run])
-                    for i in range(last - first - shift):
-                        target[first + i] = source[first + shift + i]
-                    for i in range(shift):
-                        target[last - shift + i] = source[first + i]
-                for a in range(x.shape[1]):
-                    feature, total = x[scale, a], np.float32(0)
-                    for i in range(len(target)):
-                        total += feature[i] * target[i]
-                    products[order, scale, a, b] = total
+@inlined
+def statistic_of(walk: Walk, view: int, entries: np.ndarray) -> float:
+    total = 0.0
+    for k in range(len(entries)):
+        total += walk.members[view, k] * entries[k] * entries[k]
+    return total
 
 
 @inner
 def wander(
     walk: Walk,
     state: np.ndarray,
-    product: np.ndarray,
-    edges: np.ndarray,
-    cut: int,
+    entries: np.ndarray,
+    thresholds: np.ndarray,
     allowed: float,
     seed: np.uint64,
 ) -> np.uint64:
-    """Metropolis steps for the uniform law above the cut's bin, times `allowed` inside it."""
-    x, y, picks, orders = walk.x, walk.y, walk.picks, walk.orders
-    scales, rank_x, rank_y = len(edges), x.shape[2], y.shape[2]
-    size = rank_x * rank_y
-    is_above = False
-    for scale in range(scales):
-        is_above |= statistic_of(product, scale, size) >= edges[scale, cut + 1]
+    """Metropolis swaps for the uniform law above the cut's bin, times `allowed` inside it.
 
-    steps, is_undoing = walk.steps, False
-    i = j = np.uint64(0)
-    while steps or is_undoing:
-        if not is_undoing:  # Most moves stand, so each is made at once. Made again, it is undone.
-            steps -= 1
+    `thresholds` has each view's statistic at the foot of that bin, and at the foot of the next.
+    """
+    x, y, tried = walk.x, walk.y, np.empty(len(entries))
+    height, leader = _height(walk, entries, thresholds, 0)
+    for _ in range(walk.swaps):
+        seed, bits = next_bits(seed)
+        pick = below(bits, len(walk.picks))
+        i, j = walk.picks[pick], walk.firsts[pick] + below(bits << np.uint64(32), walk.counts[pick])
+        old, new = state[i], state[j]
+        for k in range(len(entries)):  # A swap changes F'G by (F_i - F_j)(G_j - G_i)'.
+            tried[k] = entries[k] + (x[i, k] - x[j, k]) * (y[new, k] - y[old, k])
+        reached, view = _height(walk, tried, thresholds, leader)
+        if reached == _INSIDE and height == _ABOVE:
             seed, bits = next_bits(seed)
-            low_bits = bits << np.uint64(32)
-            if len(orders):
-                i, j = below(bits, len(orders)), below(low_bits, orders.shape[1])
-            else:
-                pick = below(bits, len(picks))
-                i, j = picks[pick, 0], picks[pick, 1] + below(low_bits, picks[pick, 2])
-        old = np.uint64(state[i])
-        new = j if len(orders) else np.uint64(state[j])
-
-        stays = rises = False
-        at = np.uint64(0)
-        for scale in range(scales):
-            statistic = 0.0
-            if len(orders):
-                for _ in range(size):
-                    product[at] += np.float64(orders[i, new, at]) - orders[i, old, at]
-                    statistic += product[at] ** 2
-                    at += np.uint64(1)
-            else:  # A swap changes F'G by (F_i - F_j)(G_j - G_i)'.
-                for a in range(rank_x):
-                    step = x[i, scale, a] - x[j, scale, a]
-                    for b in range(rank_y):
-                        product[at] += step * (y[new, scale, b] - y[old, scale, b])
-                        statistic += product[at] ** 2
-                        at += np.uint64(1)
-            stays |= statistic >= edges[scale, cut]
-            rises |= statistic >= edges[scale, cut + 1]
-        state[i] = new
-        if len(orders):
-            j = old
-        else:
-            state[j] = old
-
-        if stays and is_above and not rises and not is_undoing:
-            seed, bits = next_bits(seed)
-            stays = float(bits) * 2.0**-64 < allowed
-        is_undoing = not (stays or is_undoing)
-        if not is_undoing:
-            is_above = rises
+            reached = _INSIDE if float(bits) * 2.0**-64 < allowed else _BELOW
+        if reached != _BELOW:
+            state[i], state[j], height, leader = new, old, reached, view
+            for k in range(len(entries)):
+                entries[k] = tried[k]
     return seed
 
 
-@inner
-def statistic_of(product: np.ndarray, scale: int, size: int) -> float:
-    total = 0.0
-    for k in range(scale * size, (scale + 1) * size):
-        total += product[k] ** 2
-    return total
+_BELOW, _INSIDE, _ABOVE = range(3)
+
+
+@inlined
+def _height(
+    walk: Walk, entries: np.ndarray, thresholds: np.ndarray, leader: int
+) -> tuple[int, int]:
+    """Where a state lies about the cut's bin, and by which view. `leader` is tried first."""
+    height, found, view = _BELOW, leader, leader
+    for _ in range(len(thresholds)):
+        statistic = statistic_of(walk, view, entries)
+        if statistic >= thresholds[view, 1]:
+            return _ABOVE, view
+        if statistic >= thresholds[view, 0]:
+            height, found = _INSIDE, view
+        view = view + 1 if view + 1 < len(thresholds) else 0
+    return height, found

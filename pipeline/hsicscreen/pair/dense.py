@@ -9,9 +9,11 @@ from hsicscreen.errors import InputError
 from hsicscreen.nulls.overlap import Pair
 from hsicscreen.pair.grams import centred, gram_of
 from hsicscreen.pair.inputs import Inputs
+from hsicscreen.statistic.blocks import Features
 from hsicscreen.statistic.compiled import compiled
 from hsicscreen.statistic.estimators import centred_trace
 from hsicscreen.statistic.strata import Strata
+from hsicscreen.statistic.views import SINGLE
 
 #: Two Gram matrices of this many samples take 1.6 GB.
 MOST_SAMPLES = 10_000
@@ -31,6 +33,8 @@ class DensePair:
     features: Pair
     #: What turns tr(AB) back into the variables' own units.
     unit: float
+    #: Whether the features give the statistic of every resample, and sooner.
+    is_low_rank: bool
 
     @classmethod
     def of(cls, inputs: Inputs) -> "DensePair":
@@ -41,23 +45,17 @@ class DensePair:
                 f" takes at most {MOST_SAMPLES:,} samples, not {n:,}. Test a random subset."
             )
         matrices, features, unit = [], [], 1.0
-        for variable in inputs.scales[0]:
+        for variable in inputs.variables:
             matrix = centred(gram_of(variable, inputs.shared), n)
             norm = float(np.linalg.norm(matrix))
             matrix /= norm or 1.0
             unit *= norm
             matrices.append(matrix)
             features.append(_leading(variable.name, matrix) if norm else np.zeros((1, n)))
-        return cls(
-            tuple(matrices), Pair((features[0],), (features[1],), Strata.of_sizes([n])), unit
-        )
-
-    @property
-    def is_low_rank(self) -> bool:
-        """Whether the features give the statistic of every resample, and sooner."""
-        (x,), (y,) = self.features.x, self.features.y
-        kept = min(np.linalg.norm(f @ f.T) for f in (x, y))
-        return bool(1 - kept**2 <= _LEFT_OUT**2)
+        kept = min(np.linalg.norm(f @ f.T) for f in features)
+        x, y = (Features.of([f], np.array([[len(f)]])) for f in features)
+        pair = Pair(x, y, Strata.of_sizes([n]), SINGLE)
+        return cls(tuple(matrices), pair, unit, bool(1 - kept**2 <= _LEFT_OUT**2))
 
     @property
     def trace(self) -> float:

@@ -1,22 +1,18 @@
 """The estimate of one pair, in double precision and at full rank."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from hsicscreen.errors import InputError
 from hsicscreen.pair.grams import gram_of, shared_points, strips
-from hsicscreen.pair.inputs import Inputs, KernelChoice, Variable, read_inputs
+from hsicscreen.pair.inputs import Inputs, KernelChoice, read_inputs
 from hsicscreen.pair.sweeps import SWEPT, Line, line_sums
 from hsicscreen.settings import resolve
-from hsicscreen.statistic.blocks import Block
 from hsicscreen.statistic.design import make_design
 from hsicscreen.statistic.estimators import centred_trace, divisor, unless_rounding
-from hsicscreen.statistic.factors import Recipe, factor_block
-from hsicscreen.statistic.kernels import Kernel
+from hsicscreen.statistic.factors import make_factors
 from hsicscreen.statistic.products import Side, overlap_sums
+from hsicscreen.statistic.recipe import Recipe
 
 Estimator = Literal["biased", "unbiased"]
 Bandwidth = float | tuple[float | None, float | None] | None
@@ -47,7 +43,8 @@ def hsic(
         Rows are paired by position. Those with a missing value in either are left out. Labels,
         booleans and pandas categories get the delta kernel.
     kernel : str or callable, or a pair of them for x and y
-        "gaussian", "laplace", "linear", "polynomial", "distance" or "delta". With "precomputed",
+        "gaussian", "laplace", "linear", "polynomial", "distance" or "delta". "multiscale" is a
+        test, and gives the Gaussian kernel's estimate. With "precomputed",
         the variable is its own Gram matrix. A function takes arrays of shapes (m, columns) and
         (k, columns), and returns the kernel between their rows, of shape (m, k).
     bandwidth : float, or a pair for x and y, optional
@@ -75,83 +72,73 @@ def hsic(
     """
     unbiased = resolve({"estimator": estimator}).estimator == "unbiased"
     inputs = read_inputs(x, y, kernel, bandwidth, ranks, FEWEST_UNBIASED if unbiased else 2)
-    if len(inputs.scales) > 1:
-        raise InputError("multiscale picks a scale by testing. Use hsic_test, or name one kernel.")
-    value, nhsic = Estimates(inputs).at(0, unbiased)
+    value, nhsic = estimates(inputs, unbiased)
     return nhsic if normalised else value
 
 
-@dataclass(frozen=True)
-class Estimates:
-    """Finds a pair's estimates by sorting or from factors where it can, or else from strips."""
-
-    inputs: Inputs
-
-    @cached_property
-    def blocks(self) -> tuple[Block, ...]:
-        """x and y as an exact screen factors them, if a screen could hold them."""
-        if not all(variable.is_column for variable in self.inputs.scales[0]):
-            return ()
-        return tuple(map(_factored, zip(*self.inputs.scales, strict=True)))
-
-    def at(self, scale: int, unbiased: bool) -> tuple[float, float]:
-        """hsic and nhsic."""
-        if self.inputs.is_constant:
-            return 0.0, np.nan
-        n, units = len(self.inputs.shared), 1.0
-        if self._can_sweep(scale):
-            columns = [shared_points(v, self.inputs.shared) for v in self.inputs.scales[scale]]
-            lines = [Line.of(column) for column in columns]
-            sums = np.array([line_sums(lines[a], lines[b], unbiased) for a, b in _TRACES])
-            units = columns[0].amplitude * columns[1].amplitude
-        elif self.blocks and all(block.scales[scale].factored[0] for block in self.blocks):
-            sums = self._factor_sums(scale, unbiased)
-            units = np.prod([block.scales[scale].norm for block in self.blocks])
-        else:
-            sums = self._strip_sums(scale, unbiased)
-        joint, row_sums, totals = sums.T
-        traces = centred_trace(joint, row_sums, totals, n, unbiased)
-        cross = traces[0] if unbiased else max(traces[0], 0.0)
-        own = np.sqrt(unless_rounding(traces[1:], joint[1:], np.float64))
-        nhsic = np.clip(cross / own.prod(), -1, 1)
-        return float(cross * units / divisor(n, unbiased)), float(nhsic)
-
-    def _can_sweep(self, scale: int) -> bool:
-        return all(
-            v.is_column and isinstance(v.kernel, Kernel) and v.kernel.name in SWEPT
-            for v in self.inputs.scales[scale]
-        )
-
-    def _factor_sums(self, scale: int, unbiased: bool) -> np.ndarray:
-        """For each of `_TRACES`, the three sums that `centred_trace` takes."""
-        sides = [
-            Side(part.rows.take(self.inputs.shared, axis=1), part.factor, 2 if unbiased else 1)
-            for part in (block.scales[scale] for block in self.blocks)
-        ]
-        found = (overlap_sums(sides[a], sides[b]).ravel() for a, b in _TRACES)
-        return np.array([[joint, row_sums, a * b] for joint, row_sums, a, b in found])
-
-    def _strip_sums(self, scale: int, unbiased: bool) -> np.ndarray:
-        shared = self.inputs.shared
-        grams = [gram_of(variable, shared) for variable in self.inputs.scales[scale]]
-        # No estimator sees a constant, and taking one off saves digits under a wide bandwidth.
-        offsets = [gram(slice(0, 1)).mean() for gram in grams]
-        joint, row_sums = np.zeros(len(_TRACES)), np.empty((2, len(shared)))
-        for rows in strips(len(shared)):
-            parts = [gram(rows) for gram in grams]
-            for part, offset, sums in zip(parts, offsets, row_sums, strict=True):
-                part -= offset
-                if unbiased:
-                    np.fill_diagonal(part[:, rows], 0)
-                sums[rows] = part.sum(axis=1)
-            joint += [np.vdot(parts[a], parts[b]) for a, b in _TRACES]
-        totals = row_sums.sum(axis=1)
-        rest = [[row_sums[a] @ row_sums[b], totals[a] * totals[b]] for a, b in _TRACES]
-        return np.column_stack([joint, rest])
+def estimates(inputs: Inputs, unbiased: bool) -> tuple[float, float]:
+    """hsic and nhsic: by sorting or from factors where that can be done, or else from strips."""
+    if inputs.is_constant:
+        return 0.0, np.nan
+    n = len(inputs.shared)
+    found = (
+        _swept(inputs, unbiased) or _factored(inputs, unbiased) or _from_strips(inputs, unbiased)
+    )
+    joint, row_sums, totals = found.sums.T
+    traces = centred_trace(joint, row_sums, totals, n, unbiased)
+    cross = traces[0] if unbiased else max(traces[0], 0.0)
+    own = np.sqrt(unless_rounding(traces[1:], joint[1:], np.float64))
+    nhsic = np.clip(cross / own.prod(), -1, 1)
+    return float(cross * found.unit / divisor(n, unbiased)), float(nhsic)
 
 
-def _factored(scales: tuple[Variable, ...]) -> Block:
-    values = scales[0].values.T
-    kernels = tuple(scale.kernel for scale in scales if isinstance(scale.kernel, Kernel))
-    recipe = Recipe(kernels, exact=True, exact_test=True)
-    return factor_block(values, [False], recipe, make_design(values.size))
+class _Sums(NamedTuple):
+    #: For each of `_TRACES`, the three sums that `centred_trace` takes.
+    sums: np.ndarray
+    #: What turns the first trace into the variables' own units.
+    unit: float = 1.0
+
+
+def _swept(inputs: Inputs, unbiased: bool) -> _Sums | None:
+    if not all(v.column_kernel and v.column_kernel.name in SWEPT for v in inputs.variables):
+        return None
+    columns = [shared_points(variable, inputs.shared) for variable in inputs.variables]
+    lines = [Line.of(column) for column in columns]
+    sums = np.array([line_sums(lines[a], lines[b], unbiased) for a, b in _TRACES])
+    return _Sums(sums, columns[0].amplitude * columns[1].amplitude)
+
+
+def _factored(inputs: Inputs, unbiased: bool) -> _Sums | None:
+    """From x and y as an exact screen factors them, if a screen could hold them."""
+    sides, unit = [], 1.0
+    for variable in inputs.variables:
+        if not (kernel := variable.column_kernel):
+            return None
+        design = make_design(len(variable.values))
+        factors = make_factors(variable.values.T, [False], Recipe(kernel, exact=True), design)
+        if not factors.factored[0]:
+            return None
+        rows = factors.rows.take(inputs.shared, axis=1)
+        sides.append(Side(rows, factors.factor, 2 if unbiased else 1))
+        unit *= factors.norm[0]
+    found = (overlap_sums(sides[a], sides[b]).ravel() for a, b in _TRACES)
+    return _Sums(np.array([[joint, row_sums, a * b] for joint, row_sums, a, b in found]), unit)
+
+
+def _from_strips(inputs: Inputs, unbiased: bool) -> _Sums:
+    shared = inputs.shared
+    grams = [gram_of(variable, shared) for variable in inputs.variables]
+    # No estimator sees a constant, and taking one off saves digits under a wide bandwidth.
+    offsets = [gram(slice(0, 1)).mean() for gram in grams]
+    joint, row_sums = np.zeros(len(_TRACES)), np.empty((2, len(shared)))
+    for rows in strips(len(shared)):
+        parts = [gram(rows) for gram in grams]
+        for part, offset, sums in zip(parts, offsets, row_sums, strict=True):
+            part -= offset
+            if unbiased:
+                np.fill_diagonal(part[:, rows], 0)
+            sums[rows] = part.sum(axis=1)
+        joint += [np.vdot(parts[a], parts[b]) for a, b in _TRACES]
+    totals = row_sums.sum(axis=1)
+    rest = [[row_sums[a] @ row_sums[b], totals[a] * totals[b]] for a, b in _TRACES]
+    return _Sums(np.column_stack([joint, rest]))

@@ -35,7 +35,7 @@ def gram_of(variable: Variable, shared: np.ndarray) -> Gram:
 def shared_points(variable: Variable, shared: np.ndarray) -> Points:
     """The point of each shared sample."""
     assert isinstance(variable.kernel, Kernel)
-    values, axis = variable.values[variable.observed], None if variable.is_column else 0
+    values, axis = variable.values[variable.observed], None if variable.column_kernel else 0
     levels, level_of, counts = np.unique(values, return_inverse=True, return_counts=True, axis=axis)
     points = variable.kernel.points(levels, counts)
     among_observed = np.flatnonzero(variable.observed).searchsorted(shared)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from hsicscreen.errors import InputError
 from hsicscreen.settings import resolve
-from hsicscreen.statistic.kernels import Kernel, kernels_for
+from hsicscreen.statistic.kernels import Kernel
 from hsicscreen.statistic.trimming import margin_for, trimmed_values
 from hsicscreen.tables.formats.frames import refuse_dask
 from hsicscreen.tables.kinds import MAX_CATEGORIES
@@ -40,56 +40,56 @@ class Variable:
         return ~np.isnan(self.values).any(axis=1)
 
     @property
-    def is_column(self) -> bool:
-        """Whether a screen could hold this variable."""
-        return self.values.shape[1] == 1 and isinstance(self.kernel, Kernel)
+    def column_kernel(self) -> Kernel | None:
+        """Its kernel, if a screen could hold this variable."""
+        is_column = self.values.shape[1] == 1
+        return self.kernel if is_column and isinstance(self.kernel, Kernel) else None
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """Both variables, once for each scale of the kernel."""
+    """Both variables, and how they are tested."""
 
-    scales: tuple[tuple[Variable, Variable], ...]
+    variables: tuple[Variable, Variable]
+    multiscale: bool
     #: The samples at which both are observed.
     shared: np.ndarray
 
     @property
     def is_constant(self) -> bool:
         """Whether either variable takes a single value on those samples."""
-        return any(not np.ptp(v.values[self.shared], axis=0).any() for v in self.scales[0])
+        return any(not np.ptp(v.values[self.shared], axis=0).any() for v in self.variables)
 
 
 def read_inputs(x: Any, y: Any, kernel: Any, bandwidth: Any, ranks: bool, fewest: int) -> Inputs:
     """`kernel` and `bandwidth` may each be one choice, or one for x and one for y."""
     _check_order(x, y)
-    choices = zip(_both(kernel, "kernel"), _both(bandwidth, "bandwidth"), strict=True)
-    left, right = (
-        _scales(name, given, *choice, ranks)
-        for name, given, choice in zip("xy", (x, y), choices, strict=True)
-    )
-    if len(left) != len(right):
+    kernels = _both(kernel, "kernel")
+    choices = zip("xy", (x, y), kernels, _both(bandwidth, "bandwidth"), strict=True)
+    left, right = (_variable(*choice, ranks) for choice in choices)
+    multiscale = [isinstance(one, str) and one == "multiscale" for one in kernels]
+    if multiscale[0] != multiscale[1]:
         raise InputError("The multiscale kernel goes with both x and y, or with neither.")
-    if len(left[0].values) != len(right[0].values):
+    if len(left.values) != len(right.values):
         raise InputError(
-            f"x has {len(left[0].values):,} samples and y has {len(right[0].values):,}."
+            f"x has {len(left.values):,} samples and y has {len(right.values):,}."
             " Both need a row for each sample."
         )
-    shared = np.flatnonzero(left[0].observed & right[0].observed)
+    shared = np.flatnonzero(left.observed & right.observed)
     if len(shared) < fewest:
         raise InputError(
             f"This needs at least {fewest} samples at which both x and y are observed,"
             f" and there are {len(shared)}."
         )
-    return Inputs(tuple(zip(_trimmed(left, shared), _trimmed(right, shared), strict=True)), shared)
+    return Inputs((_trimmed(left, shared), _trimmed(right, shared)), multiscale[0], shared)
 
 
-def _trimmed(scales: list[Variable], shared: np.ndarray) -> list[Variable]:
+def _trimmed(variable: Variable, shared: np.ndarray) -> Variable:
     """A variable without its values far outside the shared ones, as a screen sees it."""
-    kernels = [scale.kernel for scale in scales if isinstance(scale.kernel, Kernel)]
-    if not kernels:
-        return scales
-    values = trimmed_values(scales[0].values, shared, margin_for(kernels, adjusted=False))
-    return [replace(scale, values=values) for scale in scales]
+    if not isinstance(variable.kernel, Kernel):
+        return variable
+    margin = margin_for(variable.kernel, adjusted=False)
+    return replace(variable, values=trimmed_values(variable.values, shared, margin))
 
 
 def _both(choice: Any, option: str) -> tuple[Any, ...]:
@@ -109,7 +109,7 @@ def _check_order(x: Any, y: Any) -> None:
         )
 
 
-def _scales(name: str, given: Any, kernel: Any, bandwidth: Any, ranks: bool) -> list[Variable]:
+def _variable(name: str, given: Any, kernel: Any, bandwidth: Any, ranks: bool) -> Variable:
     values, is_categorical = _values(name, given, isinstance(kernel, str) and kernel == "delta")
     if callable(kernel) or (isinstance(kernel, str) and kernel in (PRECOMPUTED, "delta")):
         if bandwidth is not None or ranks:
@@ -117,21 +117,22 @@ def _scales(name: str, given: Any, kernel: Any, bandwidth: Any, ranks: bool) -> 
         if kernel == PRECOMPUTED:
             _check_gram(name, values)
         if kernel != "delta":
-            return [Variable(name, values, kernel)]
+            return Variable(name, values, kernel)
         kernel = "gaussian"
 
     settings = resolve({"kernel": kernel, "bandwidth": bandwidth, "ranks": ranks})
-    kernels = kernels_for(settings.kernel, settings.bandwidth, settings.ranks)
     if is_categorical.all():
-        return [Variable(name, _joint_codes(name, values), Kernel("delta"))] * len(kernels)
+        return Variable(name, _joint_codes(name, values), Kernel("delta"))
     if is_categorical.any():
         raise InputError(
             f"{name} mixes numbers and categories. Turn the categories into numbers, as"
             " pandas.get_dummies(..., dtype=float) does, or pass a kernel of your own."
         )
-    if len(kernels) > 1 and values.shape[1] > 1:
+    if settings.kernel == "multiscale" and values.shape[1] > 1:
         raise InputError(f"The multiscale kernel takes one column, and {name} has several.")
-    return [Variable(name, values, scale) for scale in kernels]
+    return Variable(
+        name, values, Kernel.of_estimates(settings.kernel, settings.bandwidth, settings.ranks)
+    )
 
 
 def _values(name: str, given: Any, are_labels: bool) -> tuple[np.ndarray, np.ndarray]:

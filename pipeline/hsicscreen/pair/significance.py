@@ -9,24 +9,23 @@ from hsicscreen.nulls.adjust import LAST_STEP, pvalue_of
 from hsicscreen.nulls.floor import log_table_probabilities
 from hsicscreen.nulls.overlap import Pair
 from hsicscreen.nulls.pvalues import own_tail
-from hsicscreen.nulls.resampling import null_draws
-from hsicscreen.nulls.scores import level_table, score_list, statistics_at
+from hsicscreen.nulls.resampling import exceedance_thresholds, null_draws
+from hsicscreen.nulls.scores import Moments, surprise_of, winner_of
+from hsicscreen.nulls.walk import AMPLE_RANK
 from hsicscreen.pair.dense import DensePair
-from hsicscreen.pair.estimate import FEWEST_UNBIASED, Bandwidth, Estimates, Estimator
+from hsicscreen.pair.estimate import FEWEST_UNBIASED, Bandwidth, Estimator, estimates
+from hsicscreen.pair.grams import shared_points
 from hsicscreen.pair.inputs import Inputs, KernelChoice, read_inputs
 from hsicscreen.settings import resolve
 from hsicscreen.statistic.design import make_design
 from hsicscreen.statistic.estimators import divisor
-from hsicscreen.statistic.factors import Recipe, factor_block
-from hsicscreen.statistic.kernels import MULTISCALE, Kernel
-from hsicscreen.statistic.strata import Strata
+from hsicscreen.statistic.features import make_block
+from hsicscreen.statistic.kernels import Kernel
+from hsicscreen.statistic.recipe import Recipe
+from hsicscreen.statistic.views import SCALES, SINGLE, Views
 
-#: Draws are in single precision. One this close to the statistic, relative to it, ties with it.
-_NEAR_TIE = 1e-5
 #: The tail is measured down to this probability, and extrapolated beyond.
 _TAIL_DEPTH = 1e-16
-#: A step along the tail costs the product of the two ranks, so it keeps this many features.
-_TAIL_RANK = 16
 
 
 @dataclass(frozen=True)
@@ -38,9 +37,12 @@ class HSICTestResult:
     statistic, nhsic : float
         The estimate of HSIC, and its normalised form.
     pvalue : float
-        Never 0. It tests the biased statistic, whichever estimator is reported.
+        Never 0, and the same whichever estimator is reported.
+    observed : float
+        What was tested: `statistic` or, with the multiscale kernel, the winning view's surprise,
+        which is about -log of its own p-value over its weight.
     null_distribution : ndarray
-        One value for each resample, on the scale of `statistic`. For the unbiased estimator, these
+        One value for each resample, on the scale of `observed`. For the unbiased estimator, these
         are the biased values less their exact mean over all permutations.
     estimator : str
     method : str
@@ -48,7 +50,8 @@ class HSICTestResult:
     n : int
         The samples at which both x and y are observed.
     scale : str or None
-        With the multiscale kernel, the scale that won, to which the numbers above belong.
+        With the multiscale kernel, the scale of the view that won. The estimates are the
+        Gaussian kernel's.
     """
 
     statistic: float
@@ -58,6 +61,7 @@ class HSICTestResult:
     method: str
     n: int
     scale: str | None
+    observed: float = field(repr=False)
     null_distribution: np.ndarray = field(repr=False, compare=False)
 
 
@@ -79,7 +83,7 @@ def hsic_test(
     Parameters
     ----------
     x, y, kernel, bandwidth, ranks, estimator
-        As for `hsic`. For single columns, `kernel` may also be "multiscale".
+        As for `hsic`. For single columns, "multiscale" is the test that a screen makes by default.
     null : {"permutation", "bootstrap", "pooled"}
         The bootstrap draws x and y independently, with replacement. As that alone is too bold on
         few samples or rare values, its p-value is never below that of as many permutations. The
@@ -108,77 +112,81 @@ def hsic_test(
     settings = resolve({"estimator": estimator, "null": null, "resamples": resamples})
     unbiased, bootstrap = estimator == "unbiased", null == "bootstrap"
     inputs = read_inputs(x, y, kernel, bandwidth, ranks, FEWEST_UNBIASED)
-    estimates, generator, n = Estimates(inputs), np.random.default_rng(rng), len(inputs.shared)
+    generator, n = np.random.default_rng(rng), len(inputs.shared)
 
-    found = _resample(estimates, settings.resamples, bootstrap, generator)
-    exceedances = found.exceedances
-    if bootstrap:
-        permuted = _resample(estimates, settings.resamples, False, generator)
-        exceedances = max(exceedances, permuted.exceedances)
-    pvalue = (1 + exceedances) / (1 + settings.resamples)
+    law = _law_of(inputs)
+    schemes = [True, False] if bootstrap else [False]
+    draws = [law.draws(settings.resamples, scheme, generator) for scheme in schemes]
+    thresholds = exceedance_thresholds(law.moments, law.views)
+    exceedances = max(np.count_nonzero((some >= thresholds).any(axis=0)) for some in draws)
+    pvalue = float((1 + exceedances) / (1 + settings.resamples))
     method = "bootstrap" if bootstrap else "permutation"
-    if tail and found.pair is not None and not exceedances:
-        pvalue, method = _beyond(inputs, found.pair, (pvalue, method), generator)
+    if tail and law.pair is not None and not exceedances:
+        pvalue, method = _beyond(inputs, law.pair, (pvalue, method), generator)
 
-    statistic, nhsic = estimates.at(found.scale, unbiased)
-    # Features that the test leaves out add nearly the same to every resample as to the statistic.
-    anchor, at_anchor = (found.mean, 0.0) if unbiased else (found.observed, statistic)
-    draws = at_anchor + (found.draws - anchor) * (found.unit / divisor(n, unbiased))
-    scale = list(MULTISCALE)[found.scale] if len(inputs.scales) > 1 else None
-    return HSICTestResult(statistic, pvalue, nhsic, estimator, method, n, scale, draws)
+    statistic, nhsic = estimates(inputs, unbiased)
+    if inputs.multiscale:
+        winner = winner_of(law.moments, law.views)
+        drawn = winner_of(law.moments._replace(statistic=draws[0]), law.views)
+        scale, observed = (
+            SCALES[law.views.scale[winner.number[0]]],
+            surprise_of(winner.score).item(),
+        )
+        null_values = surprise_of(drawn.score.astype(float))
+    else:  # Features that the test leaves out add nearly the same to every resample as to the pair.
+        anchor, at_anchor = (
+            (law.moments.mean, 0) if unbiased else (law.moments.statistic, statistic)
+        )
+        null_values = at_anchor + (draws[0] - anchor)[0] * (law.unit / divisor(n, unbiased))
+        scale, observed = None, statistic
+    return HSICTestResult(
+        statistic, pvalue, nhsic, estimator, method, n, scale, observed, null_values
+    )
 
 
 @dataclass(frozen=True)
-class _Resampled:
-    """tr(AB) of the resamples and of the pair itself, and its mean over all permutations."""
+class _Law:
+    """A pair's statistics, and what it is resampled from. A constant has nothing to resample."""
 
-    draws: np.ndarray
-    observed: float = 0.0
-    mean: float = 0.0
-    #: What turns those into the variables' own units.
-    unit: float = 1.0
-    scale: int = 0
+    moments: Moments
     pair: Pair | None = None
+    #: The whole matrices, where the pair's features leave out too much of them.
+    dense: DensePair | None = None
+    #: What turns a statistic into the variables' own units.
+    unit: float = 1.0
 
     @property
-    def exceedances(self) -> int:
-        bar = self.observed - _NEAR_TIE * (self.observed + self.mean)
-        return int(np.count_nonzero(self.draws >= bar))
+    def views(self) -> Views:
+        return self.pair.views if self.pair else SINGLE
+
+    def draws(self, count: int, bootstrap: bool, rng: np.random.Generator) -> np.ndarray:
+        """The statistics of (views, resamples)."""
+        if self.dense:
+            return self.dense.draws(count, bootstrap, rng)[None]
+        if self.pair:
+            return null_draws(self.pair, count, bootstrap, int(rng.integers(2**63))).astype(float)
+        return np.zeros((1, count))
 
 
-def _resample(
-    estimates: Estimates, count: int, bootstrap: bool, rng: np.random.Generator
-) -> _Resampled:
-    inputs = estimates.inputs
+def _law_of(inputs: Inputs) -> _Law:
     if inputs.is_constant:
-        return _Resampled(np.zeros(count))
-    if estimates.blocks:
-        left, right = estimates.blocks
-        pair = Pair.of(left, 0, right, 0, Strata.of_sizes([left.ties.shape[1]]))
-        units = [a.norm[0] * b.norm[0] for a, b in zip(left.scales, right.scales, strict=True)]
-    else:
+        return _Law(Moments(*np.zeros((len(Moments._fields), 1, 1))))
+    if not all(variable.column_kernel for variable in inputs.variables):
         dense = DensePair.of(inputs)
-        pair, units = dense.features, [dense.unit]
-        if not dense.is_low_rank:
-            draws = dense.draws(count, bootstrap, rng)
-            return _Resampled(draws, dense.trace, dense.null_mean, dense.unit, 0, pair)
+        moments = dense.features.moments()
+        if dense.is_low_rank:
+            return _Law(moments, dense.features, unit=dense.unit)
+        moments.statistic[...], moments.mean[...] = dense.trace, dense.null_mean
+        return _Law(moments, dense.features, dense, dense.unit)
 
-    moments = pair.moments()
-    best = int(np.argmax([_levels(row[:1], row) for row in moments])) if len(moments) > 1 else 0
-    draws = null_draws(pair, count, bootstrap, int(rng.integers(2**63))).astype(float)
-    # A resample counts with its best score, shown as what the winning scale needs to score as much.
-    for k in np.flatnonzero(np.arange(len(moments)) != best):
-        draws[k] = statistics_at(_levels(draws[k], moments[k]), *moments[best, 1:])
-    observed, mean = moments[best, :2]
-    return _Resampled(draws.max(axis=0), observed, mean, units[best], best, pair)
-
-
-def _levels(statistics: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    """The levels of some statistics, at a scale with this row of `Pair.moments`."""
-    mean, spread, skewness = (np.full(len(statistics), value) for value in moments[1:])
-    scored = np.empty((2, len(statistics)), np.float32)
-    score_list(statistics / mean, spread, skewness, level_table(), scored)
-    return scored[1]
+    design, sides, unit = make_design(len(inputs.variables[0].values)), [], 1.0
+    for variable in inputs.variables:
+        assert variable.column_kernel
+        recipe = Recipe(variable.column_kernel, inputs.multiscale, exact=True, exact_test=True)
+        sides.append(make_block(variable.values.T, [False], recipe, design).features)
+        unit *= shared_points(variable, inputs.shared).amplitude
+    pair = Pair.of(sides[0], 0, sides[1], 0, design.strata, recipe.views)
+    return _Law(pair.moments(), pair, unit=unit)
 
 
 def _beyond(
@@ -188,22 +196,18 @@ def _beyond(
 
     The tail may only lower the counted p-value, so the test keeps its exact level above that.
     """
-    x, y = (tuple(scale[:_TAIL_RANK] for scale in side) for side in (pair.x, pair.y))
-    level = max(_levels(row[:1], row)[0] for row in Pair(x, y, pair.strata).moments())
-    # On many samples the walk moves runs of neighbours, which must owe nothing to the rows' order.
-    orders = (rng.permutation(len(inputs.shared)) for _ in "xy")
-    x, y = (tuple(f.take(o, axis=1) for f in side) for side, o in zip((x, y), orders, strict=True))
-    pair = Pair(x, y, pair.strata)
-    log_p, method = own_tail(pair, level, _TAIL_DEPTH, rng.integers(2**64, dtype=np.uint64))
+    pair = pair.leading(AMPLE_RANK)
+    score = winner_of(pair.moments(), pair.views).score[0]
+    log_p, method = own_tail(pair, score, _TAIL_DEPTH, rng.integers(2**64, dtype=np.uint64))
     followed = float(max(np.exp(log_p), pvalue_of(np.array(LAST_STEP)))), method.name.lower()
     return max(min(counted, followed), (_floor(inputs), "floor"))
 
 
 def _floor(inputs: Inputs) -> float:
     """The probability of the pair's own contingency table, below which no p-value can lie."""
-    values = (variable.values[inputs.shared] for variable in inputs.scales[0])
+    values = (variable.values[inputs.shared] for variable in inputs.variables)
     codes = np.array([np.unique(v, axis=0, return_inverse=True)[1] for v in values], float)
     design = make_design(len(inputs.shared))
-    block = factor_block(codes, [False, False], Recipe((Kernel("linear"),)), design)
+    both = make_block(codes, [False, False], Recipe(Kernel("linear")), design).marginals
     x, y = np.array([[0], [1]])
-    return float(np.exp(log_table_probabilities(block, block, x, y, design.strata)[0]))
+    return float(np.exp(log_table_probabilities(both, both, x, y, design.strata)[0]))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from hsicscreen.results.values import power_of_two
-from hsicscreen.statistic.kernels import FAMILIES, Kernel
+from hsicscreen.statistic.kernels import Kernel
 
 #: The most samples taken out, and the largest share of a small table that they may be.
 HANDFUL = 5
@@ -76,8 +76,8 @@ def _levels(values: pd.Series, settings: Mapping[str, Any]) -> tuple[np.ndarray,
     _, codes, counts = np.unique(cuts.searchsorted(x), return_inverse=True, return_counts=True)
     if len(counts) == 1:
         return codes, np.zeros((1, 1))
-    name = settings["kernel"] if settings["kernel"] in FAMILIES else "gaussian"
-    kernel = Kernel(name, settings["bandwidth"] and settings["bandwidth"] / unit)
+    bandwidth = settings["bandwidth"] and settings["bandwidth"] / unit
+    kernel = Kernel.of_estimates(settings["kernel"], bandwidth, ranks=False)
     levels = np.bincount(codes, x) / counts
     # As a column, the levels need no compiled code. Two that overflow together count as equal.
     with np.errstate(over="ignore", invalid="ignore"):

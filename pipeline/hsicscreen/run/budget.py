@@ -14,23 +14,28 @@ import numpy as np
 
 from hsicscreen.nulls.adjust import penalty
 from hsicscreen.nulls.calibration import splice
-from hsicscreen.nulls.classes import shows_nothing
+from hsicscreen.nulls.classes import QUIET, kind_of
 from hsicscreen.nulls.pool import TOP_DRAWS, Counts, Pool
 from hsicscreen.nulls.pvalues import OwnTails
 from hsicscreen.nulls.resampling import expected_draws
 from hsicscreen.nulls.scores import N_BINS
-from hsicscreen.nulls.splitting import Reach, tail_seconds
+from hsicscreen.nulls.splitting import Reach, expected_swaps
+from hsicscreen.nulls.walk import AMPLE_RANK, AMPLE_SAMPLES
 from hsicscreen.run.pairset import PairSet, Tile
 from hsicscreen.settings import Settings
 from hsicscreen.statistic.recipe import Recipe
+from hsicscreen.statistic.views import DEGREES
 
 #: The first number of every seed after the run's own, so that no two stages share one.
 _SHARD_SEEDS, _TAIL_SEEDS, _TILE_SEEDS, _ORDER_SEEDS = range(4)
 
-#: The tariff: a multiply-add, scoring a pair, and factoring a value.
-_MULTIPLY_ADD, _SCORE, _VALUE = 2.2e-11, 4e-8, 5e-7
-#: Products of the test's ranks for smooth variables.
-_TYPICAL_PRODUCTS, _MULTISCALE_PRODUCTS = 36, 160
+#: The tariff: a multiply-add in float32 and in integers, scoring a pair, a value that is given
+#: features, is shuffled or is passed over, and a swap with each of its entries.
+_MULTIPLY_ADD, _INTEGER_MULTIPLY_ADD, _SCORE = 2.2e-11, 3e-12, 4e-8
+_VALUE, _SHUFFLED_VALUE, _PASSED_VALUE = 5e-7, 1.2e-8, 3e-9
+_SWAP, _SWAPPED_ENTRY = 2e-8, 3e-10
+#: The features that a single kernel's test gives a smooth variable.
+_TYPICAL_RANK = 6
 
 #: Seeds hang on the blocks. These cap a tile's effort, and a block's variables and values.
 _TILE_EFFORT = 1.5
@@ -60,8 +65,11 @@ _PILOT_MARGIN = 2
 _LEAST_TAIL_PAIRS, _MOST_TAIL_PAIRS, _TAIL_SHARE = 16, 96, 0.06
 #: Pairs share a seed in pieces of up to this many, and this effort.
 _PIECE_PAIRS, _PIECE_EFFORT = 8, 1.0
-#: A tail goes on past the depth that BH needs, down to this p-value, while it is this cheap.
-_WISHED_DEPTH, _SPARE_EFFORT = 1e-9, 0.003
+#: A tail goes on past the depth that BH needs, down to this p-value, while it takes this few swaps.
+_WISHED_DEPTH, _SPARE_SWAPS = 1e-9, 100_000
+#: A tall table's pair that follows its own tail takes this effort, and all tails of a class take
+#: this much. With gaps there are about this many classes.
+_OWN_TAIL_EFFORT, _CLASS_EFFORT, _CLASSES_WITH_GAPS = 0.012, 0.3, 20
 #: Lumpy pairs that a screen checks against their own permutations: this many, or this share.
 _CHECKS, _CHECKS_PER_PAIR = 2000, 1e-5
 
@@ -109,12 +117,13 @@ class Budget:
     settings: Settings
     n_samples: int
     n_pairs: int
-    #: The features that the test uses, as (scales, variables).
-    test_ranks: np.ndarray
+    recipe: Recipe
+    #: (variables, depths): the features that the test uses.
+    depths: np.ndarray
 
     @cached_property
     def pair_effort(self) -> float:
-        return _pair_effort(self.n_samples, float((self.test_ranks.mean(axis=1) ** 2).sum()))
+        return _pair_effort(self.n_samples, self.depths.mean(axis=0), self.recipe)
 
     @cached_property
     def depth(self) -> float:
@@ -124,15 +133,26 @@ class Budget:
 
     @property
     def draws(self) -> int:
+        """0 where few pairs of many samples are sooner served by a tail of their own each."""
         pairs, effort = self.n_pairs, self.pair_effort
         small = np.clip(_SMALL_POOL_EFFORT / effort, _LEAST_DRAWS, _MOST_SMALL_DRAWS)
         ample = np.clip(_AMPLE_EFFORT / effort, pairs / _PAIRS_PER_DEAR_DRAW, 2 * pairs)
-        return int(max(small, min(ample, _AMPLE_DRAWS), pairs / _PAIRS_PER_DRAW))
+        draws, n = (
+            int(max(small, min(ample, _AMPLE_DRAWS), pairs / _PAIRS_PER_DRAW)),
+            self.n_samples,
+        )
+        pooling = draws * (effort + 2 * n * _SHUFFLED_VALUE / widest_shard(n)) + _CLASS_EFFORT
+        if self.recipe.least_observed < 1:
+            pooling = 3 * pooling + _CLASSES_WITH_GAPS * _CLASS_EFFORT
+        is_tall = n > 2 * AMPLE_SAMPLES
+        return 0 if is_tall and pairs * (_OWN_TAIL_EFFORT + n * _PASSED_VALUE) < pooling else draws
 
     @property
     def pilot_pairs(self) -> int:
         """Real pairs that are scored ahead, to see how deep the tails and the kept rows go."""
         pairs = self.n_pairs
+        if not self.draws:
+            return 0
         if pairs <= _WHOLE_PILOT_PAIRS or pairs * self.pair_effort <= _WHOLE_PILOT_EFFORT:
             return pairs
         if self.settings.max_q is None or self.settings.top_k is not None:
@@ -143,7 +163,7 @@ class Budget:
         """Every tile gives draws in proportion to its pairs."""
         partners = [len(side) for side in reversed(pairs.sides)]
         all_draws, all_pairs = self.draws, pairs.n_pairs
-        for tile in pairs.tiles():
+        for tile in pairs.tiles() if all_draws else ():
             sizes = [len(pairs.span(block)) for block in tile]
             draws = all_draws * (pairs.pairs_in(tile) / all_pairs)
             if tile[0] == tile[1]:  # A variable against its own copy is no draw.
@@ -165,20 +185,17 @@ class Budget:
         for null_class, last_bin in self._last_bins(pool, pilot).items():
             start, pvalue, draws = splice(pool, null_class)
             depth = min(self.depth / pvalue, 0.1)
-            ranks = self.test_ranks[:, np.concatenate([draws["x"], draws["y"]])].mean(axis=1)
-            effort = tail_seconds(self.n_samples, ranks, depth)
+            depths = self.depths[np.concatenate([draws["x"], draws["y"]])].clip(max=AMPLE_RANK)
+            swap = _SWAP + _SWAPPED_ENTRY * self.recipe.views.entries(depths.mean(axis=0))
+            effort = swap * expected_swaps(self.n_samples, depth)
             share = pool.exceedances(null_class)[0] / pool.draws.total
             count = int(np.clip(allowance * share / effort, _LEAST_TAIL_PAIRS, _MOST_TAIL_PAIRS))
-            reach = Reach(start, depth, last_bin, _WISHED_DEPTH / pvalue, _SPARE_EFFORT)
-            draws, size = (
-                np.resize(draws, count),
-                int(np.clip(_PIECE_EFFORT / effort, 1, _PIECE_PAIRS)),
-            )
+            reach = Reach(start, depth, last_bin, _WISHED_DEPTH / pvalue, _SPARE_SWAPS)
+            draws = np.resize(draws, count)
+            size = int(np.clip(_PIECE_EFFORT / effort, 1, _PIECE_PAIRS))
             for first in range(0, count, size):
-                some, identity = (
-                    draws[first : first + size],
-                    (self.settings.seed, _TAIL_SEEDS, null_class, first),
-                )
+                some = draws[first : first + size]
+                identity = self.settings.seed, _TAIL_SEEDS, null_class, first
                 yield TailPiece(null_class, some, identity, reach, len(some) * effort)
 
     def own_tails(self, tile: Tile, tile_pairs: int) -> OwnTails:
@@ -187,7 +204,7 @@ class Budget:
 
     def _last_bins(self, pool: Pool, pilot: Counts) -> dict[int, int]:
         """The classes that need a tail. Where the pilot saw every pair, only as far as any does."""
-        classes = pool.classes[~shows_nothing(pool.classes)].tolist()
+        classes = pool.classes[kind_of(pool.classes) != QUIET].tolist()
         if self.pilot_pairs < self.n_pairs:
             return dict.fromkeys(classes, N_BINS - 1)
         highest = dict(zip(*np.divmod(pilot.keys, N_BINS), strict=True))
@@ -201,21 +218,19 @@ class Budget:
 
 def cut_into_blocks(n: int, sides: list[int], recipe: Recipe, settings: Settings) -> PairSet:
     """The pairs of n samples, given the variables on the one side or on each of two."""
-    multiscale = len(recipe.kernels) > 1
-    effort = _pair_effort(n, _MULTISCALE_PRODUCTS if multiscale else _TYPICAL_PRODUCTS)
+    effort = _pair_effort(n, np.array(DEGREES if recipe.multiscale else [_TYPICAL_RANK]), recipe)
     if settings.null != "pooled":
         effort *= expected_draws(settings.resamples, settings.early_stop)
     has_gaps = recipe.least_observed < 1
-    costly = multiscale or has_gaps or recipe.exact or settings.strata or settings.covariates
+    costly = has_gaps or recipe.exact or settings.strata or settings.covariates
     size = min(
         math.sqrt(_TILE_EFFORT / effort),
         _MOST_VARIABLES_COSTLY if costly else _MOST_VARIABLES,
         _most_variables(n, _MOST_VALUES_COSTLY if costly else _MOST_VALUES),
     )
-    if recipe.exact or recipe.kernels[0].family.is_rough:
-        size = min(
-            size, max(math.sqrt(_TILE_EFFORT / _pair_effort(n, n / 8)), _LEAST_GRAM_VARIABLES)
-        )
+    if recipe.exact or recipe.kernel.family.is_rough:
+        through_grams = n * n / 8 * _MULTIPLY_ADD + _SCORE
+        size = min(size, max(math.sqrt(_TILE_EFFORT / through_grams), _LEAST_GRAM_VARIABLES))
     if sum(sides) * (sum(sides) / 2 * effort + n * _VALUE) > _WORTH_SHARING:
         size = min(size, math.ceil(sum(sides) / _LEAST_BLOCKS))
 
@@ -231,8 +246,9 @@ def widest_shard(n: int) -> int:
     return max(1, int(min(_MOST_SIDE, _most_variables(n, _MOST_SIDE_VALUES))))
 
 
-def _pair_effort(n: int, products: float) -> float:
-    return n * products * _MULTIPLY_ADD + _SCORE
+def _pair_effort(n: int, depths: np.ndarray, recipe: Recipe) -> float:
+    multiply_add = _INTEGER_MULTIPLY_ADD if recipe.multiscale else _MULTIPLY_ADD
+    return n * recipe.views.entries(depths) * multiply_add + _SCORE
 
 
 def _most_variables(n: int, values: int) -> float:

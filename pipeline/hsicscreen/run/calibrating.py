@@ -9,15 +9,13 @@ from typing import Any
 import numpy as np
 
 from hsicscreen.nulls.calibration import Calibration, Tail
-from hsicscreen.nulls.classes import is_on_own_overlap
-from hsicscreen.nulls.overlap import Pair
-from hsicscreen.nulls.pool import Counts, Pool, lottery, score_keys
-from hsicscreen.nulls.shuffles import seeds_for, shuffled
-from hsicscreen.nulls.splitting import follow_tail
+from hsicscreen.nulls.pool import Counts, Pool, score_keys
+from hsicscreen.nulls.pvalues import drawn_tail
+from hsicscreen.nulls.shuffles import seeds_for
 from hsicscreen.nulls.tile import score_shard, score_tile
 from hsicscreen.run import tasks
 from hsicscreen.run.budget import Shard, TailPiece
-from hsicscreen.run.job import BLOCK, CALIBRATION, PILOT, SCORING, Job, load_blocks
+from hsicscreen.run.job import BLOCK, CALIBRATION, PILOT, SCORING, Job, load_sides
 from hsicscreen.run.pairset import PairSet
 from hsicscreen.run.tasks import Runner, in_batches
 from hsicscreen.statistic.blocks import Block, take
@@ -57,7 +55,7 @@ def follow_tails(job: Job, run: Runner) -> None:
 
 def _seconds(job: Job, shards: list[Shard]) -> list[float]:
     pair = job.budget().pair_effort * tasks.SECONDS_PER_EFFORT
-    variable = job.n_samples * len(job.recipe.kernels) * tasks.SECONDS_PER_SHUFFLED_VALUE
+    variable = job.n_samples * tasks.SECONDS_PER_SHUFFLED_VALUE
     return [
         math.prod(s.shape) * pair + sum(s.shape) * variable + tasks.SECONDS_PER_SHARD
         for s in shards
@@ -66,7 +64,7 @@ def _seconds(job: Job, shards: list[Shard]) -> list[float]:
 
 def _sides(scratch: Scratch, pairs: PairSet, shard: Shard) -> Iterator[tuple[Block, np.ndarray]]:
     """A shard's variables on either side, with their numbers."""
-    for side, block in enumerate(load_blocks(scratch, shard.tile)):
+    for side, block in enumerate(load_sides(scratch, BLOCK, shard.tile)):
         places = shard.places(side, len(block))
         yield take(block, places), pairs.edges[shard.tile[side]] + places
 
@@ -91,7 +89,7 @@ def _score(scratch: Scratch, pairs: PairSet, shards: list[Shard]) -> Counts:
 
 
 def _follow(scratch: Scratch, pairs: PairSet, pieces: list[TailPiece]) -> list[Tail]:
-    strata, tails = scratch.load(SCORING).strata, []
+    scoring, tails = scratch.load(SCORING), []
     load = lru_cache(OPEN_BLOCKS)(lambda block: scratch.load(BLOCK.at(block), mapped=True))
 
     def variable(number: Any) -> Block:
@@ -99,16 +97,11 @@ def _follow(scratch: Scratch, pairs: PairSet, pieces: list[TailPiece]) -> list[T
         place = number - pairs.edges[block]
         return take(load(block), slice(place, place + 1))
 
-    def redrawn(draw: Any) -> Pair:
-        """The pair, permuted just as it was in the pool."""
-        left, right = variable(draw["x"]), variable(draw["y"])
-        if is_on_own_overlap(draw["null_class"]):
-            return Pair.of(left, 0, right, 0, strata, np.uint64(lottery(draw)))
-        left = shuffled(left, np.array([draw["seed_x"]]), strata)
-        right = shuffled(right, np.array([draw["seed_y"]]), strata)
-        return Pair.of(left, 0, right, 0, strata)
-
     for piece in pieces:
         seeded = zip(piece.draws, seeds_for(len(piece.draws), *piece.identity), strict=True)
-        tails.append(Tail.of([follow_tail(redrawn(d), piece.reach, seed) for d, seed in seeded]))
+        survivals = [
+            drawn_tail(variable(draw["x"]), variable(draw["y"]), draw, scoring, piece.reach, seed)
+            for draw, seed in seeded
+        ]
+        tails.append(Tail.of(survivals))
     return tails

@@ -1,6 +1,7 @@
 """A screen as its driver sees it, and the values that its stages hand on through scratch."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,20 +12,22 @@ from hsicscreen.nulls.tile import Scoring
 from hsicscreen.run.budget import Budget
 from hsicscreen.run.pairset import PairSet, Tile
 from hsicscreen.settings import Settings
-from hsicscreen.statistic.blocks import Block
+from hsicscreen.statistic.blocks import Block, Factors
 from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.footprint import Footprint
 from hsicscreen.statistic.recipe import Recipe
 from hsicscreen.store.scratch import Key, Scratch
 from hsicscreen.tables.study import Readable
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
-class Factored:
-    """What the driver needs to know of the factors. Arrays are (scales, variables)."""
+class Described:
+    """What the driver needs to know of the blocks."""
 
-    test_rank: np.ndarray
-    rank: np.ndarray
+    #: (variables, depths): the features that the test uses.
+    depths: np.ndarray
     bandwidth: np.ndarray
     #: Of the largest block.
     block_bytes: int
@@ -33,7 +36,9 @@ class Factored:
 #: One column, of the screened variables' names.
 NAMES = Key[pa.Table]("names")
 DESIGN, SCORING = Key[Design]("design"), Key[Scoring]("scoring")
-BLOCK, FACTORED = Key[Block]("block"), Key[Factored]("factored")
+BLOCK, DESCRIBED = Key[Block]("block"), Key[Described]("described")
+#: A block's factors and their bytes, if they are worth finding for all its variables ahead.
+FACTORS, FACTOR_BYTES = Key[Factors]("factors"), Key[int]("factored")
 #: The pilot's scores, by null class and bin.
 PILOT = Key[Counts]("pilot")
 CALIBRATION = Key[Calibration]("calibration")
@@ -59,18 +64,20 @@ class Job:
         return self.settings.null == "pooled"
 
     def budget(self) -> Budget:
-        """Once the variables are factored."""
-        ranks = self.scratch.load(FACTORED).test_rank
-        return Budget(self.settings, self.n_samples, self.n_tests, ranks)
+        """Once the variables have their features."""
+        depths = self.scratch.load(DESCRIBED).depths
+        return Budget(self.settings, self.n_samples, self.n_tests, self.recipe, depths)
 
     def prepare(self, design: Design, names: list[str]) -> None:
         """Save what the first stages start from."""
         self.scratch.save(DESIGN, design)
-        self.scratch.save(SCORING, Scoring(design.strata, self.settings.min_samples))
+        self.scratch.save(
+            SCORING, Scoring(design.strata, self.recipe.views, self.settings.min_samples)
+        )
         self.scratch.save(NAMES, pa.table({"name": pa.array(names, pa.string())}))
 
 
-def load_blocks(scratch: Scratch, tile: Tile) -> list[Block]:
-    """A tile's two blocks, which on the diagonal are one object."""
-    blocks = {block: scratch.load(BLOCK.at(block), mapped=True) for block in set(tile)}
+def load_sides(scratch: Scratch, key: Key[T], tile: Tile) -> list[T]:
+    """What is kept of a tile's two blocks, which on the diagonal is one object."""
+    blocks = {block: scratch.load(key.at(block), mapped=True) for block in set(tile)}
     return [blocks[block] for block in tile]

@@ -12,17 +12,20 @@ import pyarrow as pa
 from hsicscreen.run.budget import widest_shard
 from hsicscreen.run.calibrating import OPEN_BLOCKS
 from hsicscreen.run.factoring import VALUES_READ
-from hsicscreen.run.job import FACTORED, Job
+from hsicscreen.run.job import DESCRIBED, FACTOR_BYTES, Job
 from hsicscreen.run.tiling import PART_ROWS
+from hsicscreen.statistic.footprint import Bytes
 
 Terms = dict[str, float]
 
 #: Panels of a product, histograms and the like.
 _WORKSPACE = 60 * 10**6
-#: For each pair of a tile: to test it, for each further scale, with gaps, to pool and to keep it.
-_TEST, _FURTHER_SCALE, _GAPS, _POOL, _KEEP = 36, 24, 70, 30, 80
-#: For each value of a tile's side, and each feature of a sample in a shard and in a tail.
-_TILE_VALUE, _SHARD_FEATURE, _TAIL_FEATURE = 10, 16, 40
+#: For each pair of a tile: to test it, with gaps, to pool and to keep it.
+_TEST, _GAPS, _POOL, _KEEP = 26, 50, 30, 80
+#: And with strata or covariates, for each view.
+_ADJUSTED = 4
+#: For each value of a tile's side, and of a shard's; for each feature of a pair, and in a tail.
+_TILE_VALUE, _SHUFFLED_VALUE, _PAIR_FEATURE, _TAIL_FEATURE = 14, 12, 16, 24
 #: For each row on its way into Parquet, and into a matrix.
 _PART_ROW, _MATRIX_ROW = 75, 50
 #: In the driver, for each variable, tile, strongest partner, and such partner that is merged.
@@ -46,44 +49,59 @@ def driver(job: Job) -> Terms:
     }
 
 
-def factoring(job: Job, _kept_share: float) -> Terms:
+def making_features(job: Job, _kept_share: float) -> Terms:
     values = min(max(job.pairs.widest) * job.n_samples, max(VALUES_READ, job.n_samples))
     return {
         "workspace": _WORKSPACE,
         "values": 8 * values,
         "a block, and its copy": 2 * block_bytes(job),
-        "one variable's features": job.footprint.working_bytes,
+        "one variable's features": job.footprint.features.working,
+    }
+
+
+def factoring(job: Job, _kept_share: float) -> Terms:
+    return {
+        "workspace": _WORKSPACE,
+        "a block": block_bytes(job),
+        "its factors, and their copy": 2 * factor_bytes(job),
+        "one variable's factors": job.footprint.factors.working,
     }
 
 
 def permuting(job: Job, _kept_share: float) -> Terms:
-    side, scales = widest_shard(job.n_samples), len(job.recipe.kernels)
+    side = widest_shard(job.n_samples)
     return {
         "workspace": _WORKSPACE,
         "blocks": 1.5 * block_bytes(job),
-        "shuffled samples": 2 * side * job.n_samples * 4 * (1 + 2 * scales),
-        "a pair's features": _SHARD_FEATURE * _features(job),
+        "shuffled samples": 2 * side * job.n_samples * _SHUFFLED_VALUE,
+        "a pair's features": _PAIR_FEATURE * _features(job),
         "scores": side**2 * (_pair_bytes(job) + _POOL),
     }
 
 
 def following_tails(job: Job, _kept_share: float) -> Terms:
+    open_blocks = min(OPEN_BLOCKS, job.pairs.n_variables)
     return {
         "workspace": _WORKSPACE,
-        "variables of open blocks": min(OPEN_BLOCKS, job.pairs.n_variables)
-        * job.footprint.most_bytes,
+        "variables of open blocks": open_blocks * job.footprint.features.most,
         "a pair's features": _TAIL_FEATURE * _features(job),
     }
 
 
 def testing(job: Job, kept_share: float) -> Terms:
-    pairs = math.prod(job.pairs.widest)
+    pairs, widest = math.prod(job.pairs.widest), max(job.pairs.widest)
     # Estimating one pair in 40 already takes whole-tile arrays.
     keeping = _KEEP * job.recipe.dtype().itemsize / 4 * min(1.0, 10 * kept_share)
+    factored = min(1.0, kept_share * widest + 2 / widest)
+    on_the_spot = job.settings.max_q is not None and not job.scratch.has(FACTOR_BYTES)
     return {
         "workspace": _WORKSPACE,
-        "blocks": (2.5 if kept_share > 0.01 else 1.5) * block_bytes(job),
-        "samples": _TILE_VALUE * max(job.pairs.widest) * job.n_samples,
+        "blocks": 1.5 * block_bytes(job),
+        "factors": 2.5 * factored * factor_bytes(job),
+        "one pair's features or factors": max(
+            _PAIR_FEATURE * _features(job), on_the_spot * job.footprint.factors.working
+        ),
+        "samples": _TILE_VALUE * widest * job.n_samples,
         "scores": pairs * _pair_bytes(job),
         "estimates": pairs * keeping,
     }
@@ -109,15 +127,27 @@ def make_room(task_bytes: int) -> None:
 
 def block_bytes(job: Job) -> float:
     """Of the largest block: foreseen, until it is known."""
-    if job.scratch.has(FACTORED):
-        return job.scratch.load(FACTORED).block_bytes
-    return (max(job.pairs.widest) - 1) * job.footprint.mean_bytes + job.footprint.most_bytes
+    if job.scratch.has(DESCRIBED):
+        return job.scratch.load(DESCRIBED).block_bytes
+    return _foreseen(job, job.footprint.features)
+
+
+def factor_bytes(job: Job) -> float:
+    """Likewise, of that block's factors."""
+    if job.scratch.has(FACTOR_BYTES):
+        return job.scratch.load(FACTOR_BYTES)
+    return _foreseen(job, job.footprint.factors)
+
+
+def _foreseen(job: Job, each: Bytes) -> float:
+    return (max(job.pairs.widest) - 1) * each.mean + each.most
 
 
 def _features(job: Job) -> int:
-    return job.n_samples * job.footprint.test_rank * len(job.recipe.kernels)
+    return job.n_samples * job.footprint.test_rank
 
 
 def _pair_bytes(job: Job) -> int:
+    adjusted = bool(job.settings.strata or job.settings.covariates)
     gaps = _GAPS if job.recipe.least_observed < 1 else 0
-    return _TEST + _FURTHER_SCALE * (len(job.recipe.kernels) - 1) + gaps
+    return _TEST + gaps + _ADJUSTED * adjusted * len(job.recipe.views.scale)

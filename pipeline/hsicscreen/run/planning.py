@@ -8,18 +8,18 @@ from typing import Any
 
 from hsicscreen.run import disk, memory
 from hsicscreen.run.cluster import PROCESS_BYTES, local_capacity
-from hsicscreen.run.job import FACTORED, Job
+from hsicscreen.run.job import DESCRIBED, FACTOR_BYTES, Job
 from hsicscreen.run.publishing import expected_rows
 from hsicscreen.run.reading import read_tables, resamples_warnings
 from hsicscreen.run.stages import dearest_stage, has_matrices, kept_share, task_bytes
 from hsicscreen.run.trial import try_out
 from hsicscreen.settings import Settings
-from hsicscreen.statistic.factors import SHORT
+from hsicscreen.statistic.adjustment import SHORT
 from hsicscreen.store.scratch import Scratch
 from hsicscreen.store.status import format_duration
 
-#: Importing the libraries, and starting and closing a cluster.
-_START_SECONDS = 2.5
+#: Importing the libraries, and loading compiled code.
+_START_SECONDS = 1.3
 
 
 @dataclass(frozen=True)
@@ -63,17 +63,17 @@ def plan_screen(table: Any, settings: Settings, directory: Path) -> Plan:
     _workers(job)  # A trial, too, must fit in memory.
     seconds = try_out(job, ingested.design)
 
-    pairs, factored = job.pairs, scratch.load(FACTORED)
+    pairs, described = job.pairs, scratch.load(DESCRIBED)
     share, n_rows = kept_share(job, unknown=1), expected_rows(job)
     workers, processes, memory_bytes = _workers(job)
     factoring = min(workers, len(pairs.blocks), processes if job.n_samples <= SHORT else workers)
-    working = seconds.pop("Factoring") / factoring + sum(seconds.values()) / min(
-        workers, pairs.n_tiles
-    )
+    working = (seconds.pop("Making features") + seconds.pop("Factoring")) / factoring
+    working += sum(seconds.values()) / min(workers, pairs.n_tiles)
 
     matrix_bytes = disk.matrix_bytes(job, n_rows) if has_matrices(job) else 0
     disk_bytes = sum(file.stat().st_size for file in scratch.values_files()) + matrix_bytes
-    disk_bytes += factored.block_bytes * pairs.n_variables // max(pairs.widest)
+    block_bytes = described.block_bytes + (scratch.has(FACTOR_BYTES) and scratch.load(FACTOR_BYTES))
+    disk_bytes += block_bytes * pairs.n_variables // max(pairs.widest)
     disk_bytes += disk.rows_bytes(job, share)
     warnings = [*ingested.study.warnings, *ingested.study.notes, *resamples_warnings(job)]
     if disk_bytes > (free := shutil.disk_usage(Path.cwd()).free):
@@ -82,8 +82,8 @@ def plan_screen(table: Any, settings: Settings, directory: Path) -> Plan:
         n_samples=job.n_samples,
         n_variables=pairs.n_variables,
         n_pairs=pairs.n_pairs,
-        test_rank=float(factored.test_rank.sum(axis=0).mean()),
-        rank=float(factored.rank.sum(axis=0).mean()),
+        test_rank=float(described.depths[:, -1].mean()),
+        rank=job.footprint.rank,
         n_rows=round(n_rows),
         workers=workers,
         memory_bytes=memory_bytes,

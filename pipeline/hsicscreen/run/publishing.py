@@ -9,13 +9,13 @@ import pandas as pd
 import pyarrow as pa
 
 from hsicscreen.nulls.adjust import pvalue_of
-from hsicscreen.run.job import FACTORED, NAMES, Job
+from hsicscreen.run.job import DESCRIBED, NAMES, Job
 from hsicscreen.run.pairset import PairSet, Tile
 from hsicscreen.run.rows import ROWS, Columns
 from hsicscreen.run.strongest import clears
 from hsicscreen.run.tasks import Runner, Task
 from hsicscreen.run.tiling import OUTCOME, TILE_RUNS, Outcome, tile_tasks
-from hsicscreen.statistic.kernels import MULTISCALE
+from hsicscreen.statistic.views import SCALES
 from hsicscreen.store.pairs import labels, write_frame, write_matrix, write_part
 from hsicscreen.store.schema import MATRIX_COLUMNS, METHODS, pairs_schema
 from hsicscreen.store.scratch import Key, Scratch
@@ -37,10 +37,12 @@ def recover_rows(job: Job, run: Runner) -> None:
 
 
 def write_pairs(job: Job, run: Runner) -> None:
-    scratch, settings, multiscale = job.scratch, job.settings, len(job.recipe.kernels) > 1
+    scratch, settings, recipe = job.scratch, job.settings, job.recipe
+    is_bounded = recipe.kernel.family.has_bandwidth
     schema = pairs_schema(
-        exact=settings.exact, bounded_kernel=settings.kernel_is_bounded, multiscale=multiscale
-    ).with_metadata({"estimator": settings.estimator, "kernel": settings.kernel})
+        exact=recipe.exact, bounded_kernel=is_bounded, multiscale=recipe.multiscale
+    )
+    schema = schema.with_metadata({"estimator": settings.estimator, "kernel": recipe.kernel.name})
     runs, tasks, n_rows = scratch.load(TILE_RUNS), {}, 0
     for k, tiles in enumerate(runs):
         path = scratch.staged(f"pairs/part-{k:06}.parquet")
@@ -78,14 +80,14 @@ def expected_rows(job: Job) -> float:
 
 def write_summaries(scratch: Scratch, variables: pd.DataFrame) -> None:
     """The tables of all input variables, and of all p-values."""
-    factored, adjusted = scratch.load(FACTORED), scratch.load(OUTCOME).adjusted
-    screened, middle = variables.index[variables["left_out"].isna()], len(factored.rank) // 2
-    described = variables.drop(columns="left_out").assign(
-        bandwidth=pd.Series(factored.bandwidth[middle], screened),
-        rank=pd.Series(factored.rank[middle], screened, "Int32"),
+    described, adjusted = scratch.load(DESCRIBED), scratch.load(OUTCOME).adjusted
+    screened = variables.index[variables["left_out"].isna()]
+    listing = variables.drop(columns="left_out").assign(
+        bandwidth=pd.Series(described.bandwidth, screened),
+        rank=pd.Series(described.depths[:, -1], screened, "Int32"),
         left_out=variables["left_out"].astype("string"),
     )
-    write_frame(scratch.staged("variables.parquet"), described)
+    write_frame(scratch.staged("variables.parquet"), listing)
     counts = {
         "pvalue": pvalue_of(adjusted.steps),
         "qvalue": adjusted.qvalues,
@@ -117,9 +119,7 @@ def _write_part(
         columns["pvalue"], columns["qvalue"] = outcome.adjusted.look_up(columns["step"])
         columns["method"] = labels(columns["method"], METHODS)
         if "scale" in columns:
-            columns["scale"] = labels(
-                pa.array(columns["scale"], mask=columns["step"] < 0), [*MULTISCALE]
-            )
+            columns["scale"] = labels(pa.array(columns["scale"], mask=columns["step"] < 0), SCALES)
     ranges = {f"{side}_range": (s.start, s.stop) for side, s in zip("xy", spans, strict=True)}
     write_part(
         path, columns, schema, ranges | {k.decode(): v.decode() for k, v in schema.metadata.items()}

@@ -14,7 +14,7 @@ from hsicscreen.run.job import Job
 from hsicscreen.settings import Settings
 from hsicscreen.statistic.design import Design, make_design
 from hsicscreen.statistic.footprint import Footprint, footprint
-from hsicscreen.statistic.kernels import kernels_for
+from hsicscreen.statistic.kernels import Kernel
 from hsicscreen.statistic.recipe import Recipe
 from hsicscreen.store.scratch import Scratch
 from hsicscreen.tables import Study, ingest
@@ -67,7 +67,8 @@ def read_tables(table: Any, settings: Settings, scratch: Scratch) -> Ingested:
         n, study.strata, study.covariates, study.covariate_is_categorical, examples
     )
     recipe = Recipe(
-        kernels_for(settings.kernel, settings.bandwidth, settings.ranks),
+        Kernel.of_estimates(settings.kernel, settings.bandwidth, settings.ranks),
+        multiscale=settings.kernel == "multiscale",
         exact=settings.exact,
         exact_test=settings.exact and settings.null != "pooled",
         least_observed=float(kept["n"].min() / n),

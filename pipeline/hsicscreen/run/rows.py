@@ -11,10 +11,13 @@ from hsicscreen.nulls.pool import Counts
 from hsicscreen.nulls.pvalues import OwnTails, pooled_steps
 from hsicscreen.nulls.resampling import Resampling, resampled_pvalues
 from hsicscreen.nulls.tile import Scores, score_tile
-from hsicscreen.run.job import CALIBRATION, DESIGN, SCORING, load_blocks
+from hsicscreen.run.job import BLOCK, CALIBRATION, DESIGN, FACTORS, SCORING, load_sides
 from hsicscreen.run.pairset import Tile
 from hsicscreen.run.strongest import contenders
+from hsicscreen.statistic.blocks import Factors
+from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.effects import Pairs, effects
+from hsicscreen.statistic.factors import factors_of
 from hsicscreen.statistic.recipe import Recipe
 from hsicscreen.statistic.trimming import Part, parts_of
 from hsicscreen.store.scratch import Key, Scratch
@@ -51,8 +54,8 @@ class TileTest:
     resampling: Resampling | None
     own_tails: OwnTails
     unbiased: bool
-    #: Whether `hsic` stays below 1, and so fits the type of the other estimates.
-    bounded: bool
+    #: Whether the blocks' factors are in scratch.
+    is_factored: bool
     top_k: int | None
     #: Under --top-k, what a pair must reach for each variable of either block.
     bars: list[np.ndarray] | None
@@ -65,64 +68,86 @@ class TileTest:
 def screen_tile(test: TileTest) -> Tested:
     counts, rows = _tile_rows(test)
     found = None
-    if test.bars and test.top_k:
+    if rows and test.bars and test.top_k:
         chosen = contenders(rows["x"], rows["y"], rows["nhsic"], test.bars, test.top_k)
         rows = {name: column[chosen] for name, column in rows.items()}
         found = {name: rows[name] for name in ("x", "y", "nhsic")}
-    if len(rows["x"]):
+    if n_rows := len(rows.get("x", ())):
         test.scratch.save(test.rows_key, rows)
-    return Tested(Counts(counts.keys, counts.counts.astype(np.int32)), len(rows["x"]), found)
+    return Tested(Counts(counts.keys, counts.counts.astype(np.int32)), n_rows, found)
 
 
 def _tile_rows(test: TileTest) -> tuple[Counts, Columns]:
     """The p-values of all pairs as counts, and the rows from the cut on."""
-    left, right = load_blocks(test.scratch, test.tile)
-    parts = parts_of(left, right, test.recipe, test.scratch.load(DESIGN, mapped=True))
-    steps, found = zip(*(_part_rows(test, part) for part in parts), strict=True)
-    if len(found) == 1:
-        return Counts.of(steps[0]).from_key(0), found[0]
-    rows = {name: np.concatenate([part[name] for part in found]) for name in found[0]}
-    order = np.argsort(rows["x"].astype(np.intp) * len(right) + rows["y"], kind="stable")
-    counts = Counts.of(np.concatenate(steps)).from_key(0)
-    return counts, {name: column[order] for name, column in rows.items()}
+    left, right = load_sides(test.scratch, BLOCK, test.tile)
+    design, counts, found = test.scratch.load(DESIGN, mapped=True), [], []
+    for part in parts_of(left, right, test.recipe, design):
+        scores, steps, methods = _test(test, part)
+        counts.append(Counts.of(steps.ravel()).from_key(0))
+        rows = _kept(scores, steps, methods, test)
+        del scores, steps, methods  # Estimates need the room.
+        if len(rows["x"]):
+            is_stored = test.is_factored and part.left is left and part.right is right
+            rows |= _estimates(test, part, rows, design, is_stored)
+            found.append(rows | {"x": part.x[rows["x"]], "y": part.y[rows["y"]]})
+    if len(found) > 1:
+        rows = {name: np.concatenate([part[name] for part in found]) for name in found[0]}
+        order = np.argsort(rows["x"].astype(np.intp) * len(right) + rows["y"], kind="stable")
+        found = [{name: column[order] for name, column in rows.items()}]
+    return Counts.sum(counts) if counts[1:] else counts[0], found[0] if found else {}
 
 
-def _part_rows(test: TileTest, part: Part) -> tuple[np.ndarray, Columns]:
-    """The steps of all of a part's pairs, and its rows."""
-    scores, steps, methods = _test(test, part)
+def _kept(scores: Scores, steps: np.ndarray, methods: np.ndarray, test: TileTest) -> Columns:
+    """What the test says of the pairs from the cut on."""
     chosen = steps >= test.cut
-    everything = chosen.all()
+    places = slice(None) if chosen.all() else np.flatnonzero(chosen)
+    matrices = {"n": scores.n, "z": scores.winner.z, "step": steps, "method": methods}
+    matrices["x"], matrices["y"] = np.broadcast_arrays(*np.indices(steps.shape, np.int16, True))
+    if test.recipe.multiscale:
+        matrices["scale"] = scores.winner.number
+    if isinstance(places, slice) or len(places) > steps.size / 8:
+        rows = {name: matrix.ravel()[places] for name, matrix in matrices.items()}
+    else:  # Some are only broadcast, and would be dear to spell out.
+        rows = {name: matrix.flat[places] for name, matrix in matrices.items()}
+    if test.recipe.multiscale:
+        rows["scale"] = test.recipe.views.scale.take(rows["scale"])
+    return rows
 
-    def column(matrix: np.ndarray) -> np.ndarray:
-        return matrix.ravel() if everything else matrix[chosen]
 
-    x, y = (
-        column(np.broadcast_to(i, steps.shape)) for i in np.indices(steps.shape, np.int16, True)
-    )
-    pairs = Pairs(x, y, column(scores.n), column(scores.scale), scores.head_sums)
-    rows = effects(part.left, part.right, pairs, test.unbiased) | {"z": column(scores.z)}
-    step = column(steps)
-    if test.cut == KEEP_ALL and (untested := step < 0).any():
-        for values in rows.values():
+def _estimates(
+    test: TileTest, part: Part, rows: Columns, design: Design, is_stored: bool
+) -> Columns:
+    """The effect sizes of some rows, and their z. All are NaN for a pair that was not tested."""
+    x, y = rows["x"], rows["y"]
+    factors: list[Factors]
+    if is_stored:
+        factors = load_sides(test.scratch, FACTORS, test.tile)
+    else:
+        (xs, x), (ys, y) = np.unique(x, return_inverse=True), np.unique(y, return_inverse=True)
+        sides = (part.left, xs), (part.right, ys)
+        factors = [factors_of(block, some, test.recipe, design) for block, some in sides]
+    found = effects(factors[0], factors[1], Pairs(x, y, rows["n"]), test.unbiased) | {
+        "z": rows["z"]
+    }
+    if test.cut == KEEP_ALL and (untested := rows["step"] < 0).any():
+        for values in found.values():
             values[untested] = np.nan
-    rows |= {"x": part.x[x], "y": part.y[y], "n": pairs.n, "step": step, "method": column(methods)}
-    if len(test.recipe.kernels) > 1:
-        rows["scale"] = pairs.scale
-    if test.bounded:
-        rows["hsic"] = rows["hsic"].astype(test.recipe.dtype)
-    return steps.ravel(), rows
+    if test.recipe.kernel.family.has_bandwidth:  # It stays below 1.
+        found["hsic"] = found["hsic"].astype(test.recipe.dtype)
+    return found
 
 
 def _test(test: TileTest, part: Part) -> tuple[Scores, np.ndarray, np.ndarray]:
     """Every pair's score, step and method."""
     left, right, own, scoring = part.left, part.right, test.own_tails, test.scratch.load(SCORING)
     scores = score_tile(left, right, scoring)
-    scores.null_class[part.elsewhere] = ABSENT
+    if part.elsewhere is not None:
+        scores.null_class[part.elsewhere] = ABSENT
     if test.resampling is None:
         calibration = test.scratch.load(CALIBRATION, mapped=True)
         return scores, *pooled_steps(left, right, scores, calibration, scoring, own)
     classes = scores.null_class
-    pvalues = resampled_pvalues(left, right, classes, scoring, test.resampling, own.identity)
+    pvalues = resampled_pvalues(left, right, classes >= 0, scoring, test.resampling, own.identity)
     method = Method.BOOTSTRAP if test.resampling.bootstrap else Method.PERMUTATION
     methods = np.where(classes >= 0, method, Method.UNTESTED).astype(np.int8)
     return scores, np.where(classes >= 0, step_of(np.log(pvalues)), classes), methods

@@ -34,8 +34,9 @@ def stages_of(job: Job) -> list[Stage]:
         "Writing matrices", publishing.write_matrices, memory.writing_matrices, _variables
     )
     return [
-        Stage("Factoring", factoring.factor_blocks, memory.factoring, _variables),
+        Stage("Making features", factoring.make_blocks, memory.making_features, _variables),
         *(null if job.is_pooled else []),
+        Stage("Factoring", factoring.factor_blocks, memory.factoring, _variables),
         Stage("Testing pairs", tiling.screen_tiles, memory.testing, _products),
         Stage("Recovering rows", publishing.recover_rows, memory.testing, lambda _: 1),
         Stage("Writing pairs", publishing.write_pairs, memory.writing_pairs, _rows),

@@ -10,7 +10,7 @@ import numpy as np
 from hsicscreen.nulls.adjust import LAST_STEP, Adjusted, adjust, pvalue_of, step_of
 from hsicscreen.nulls.pool import Counts
 from hsicscreen.nulls.resampling import Resampling
-from hsicscreen.run.job import CALIBRATION, PILOT, Job
+from hsicscreen.run.job import CALIBRATION, FACTOR_BYTES, PILOT, Job
 from hsicscreen.run.pairset import PairSet, Tile
 from hsicscreen.run.rows import KEEP_ALL, Tested, TileTest, screen_tile
 from hsicscreen.run.strongest import Strongest
@@ -19,7 +19,7 @@ from hsicscreen.store.scratch import Key
 
 #: Under --max-q, tiles keep the rows up to this many times the p-value where the pilot puts the
 #: cut. They always keep those up to this p-value, and about this many rows of null pairs.
-_GENEROSITY, _LEAST_CUT, _SPARE_ROWS = 2.0, 1e-5, 30
+_GENEROSITY, _LEAST_CUT, _SPARE_ROWS = 2.0, 1e-6, 30
 #: Tiles with few rows share a part of `pairs/`, up to this many rows or tiles.
 PART_ROWS, _PART_TILES = 500_000, 512
 
@@ -96,6 +96,7 @@ def tile_tasks(
     pairs, settings, budget, tasks = job.pairs, job.settings, job.budget(), {}
     resampling = Resampling(settings.resamples, settings.null == "bootstrap", settings.early_stop)
     by_block = [] if bars is None else np.split(bars, pairs.edges[1:-1])
+    is_factored = job.scratch.has(FACTOR_BYTES)
     for tile, cut in cuts.items():
         test = TileTest(
             scratch=job.scratch,
@@ -105,7 +106,7 @@ def tile_tasks(
             resampling=None if job.is_pooled else resampling,
             own_tails=budget.own_tails(tile, pairs.pairs_in(tile)),
             unbiased=settings.estimator == "unbiased",
-            bounded=settings.kernel_is_bounded,
+            is_factored=is_factored,
             top_k=settings.top_k,
             bars=[by_block[block] for block in tile] if by_block else None,
         )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hsicscreen.run.cluster import one_blas_thread
-from hsicscreen.run.job import FACTORED, Job
+from hsicscreen.run.job import DESCRIBED, FACTOR_BYTES, Job
 from hsicscreen.run.pairset import PairSet
 from hsicscreen.run.stages import stages_of
 from hsicscreen.run.tasks import Subject, T, Task, run_task
@@ -57,9 +57,10 @@ def try_out(job: Job, design: Design) -> dict[str, float]:
     with one_blas_thread():
         _warm_up(job)
         seconds = _follow(job, small, design)
-    factored = job.scratch.load(FACTORED)
-    block_bytes = factored.block_bytes * max(pairs.widest) // max(small.pairs.widest)
-    job.scratch.save(FACTORED, replace(factored, block_bytes=block_bytes))
+    described, growth = job.scratch.load(DESCRIBED), max(pairs.widest) / max(small.pairs.widest)
+    job.scratch.save(DESCRIBED, replace(described, block_bytes=int(described.block_bytes * growth)))
+    if job.scratch.has(FACTOR_BYTES):
+        job.scratch.save(FACTOR_BYTES, int(job.scratch.load(FACTOR_BYTES) * growth))
     return seconds
 
 
@@ -77,6 +78,7 @@ def _warm_up(job: Job) -> None:
     settings = job.settings.model_copy(update={"resamples": 9, "min_samples": 10})
     tiny = replace(job, settings=settings, n_samples=40, n_tests=4)
     _follow(job, _miniature(tiny, values, 2, np.zeros(4, bool)), make_design(40))
+    job.scratch.remove(FACTOR_BYTES)
 
 
 def _follow(job: Job, small: Job, design: Design) -> dict[str, float]:

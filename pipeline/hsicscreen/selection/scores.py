@@ -18,7 +18,7 @@ def hsic_classif(X: Any, y: Any, **options: Any) -> tuple[np.ndarray, np.ndarray
         NaN is a missing value.
     y : array_like of shape (samples,)
     **options
-        Options of `screen`, such as ``kernel="multiscale"``, or ``categorical=[0, 3]`` for the
+        Options of `screen`, such as ``kernel="distance"``, or ``categorical=[0, 3]`` for the
         positions of features that are codes. Bind them with `functools.partial`.
 
     Returns

@@ -16,9 +16,10 @@ from hsicscreen.selection.lasso import follow_path
 from hsicscreen.settings import resolve
 from hsicscreen.statistic.blocks import take
 from hsicscreen.statistic.design import make_design
-from hsicscreen.statistic.factors import Recipe, factor_block
-from hsicscreen.statistic.kernels import kernels_for
+from hsicscreen.statistic.factors import make_factors
+from hsicscreen.statistic.kernels import Kernel
 from hsicscreen.statistic.products import Side, squared_norms
+from hsicscreen.statistic.recipe import Recipe
 
 #: Values that are factored at once, and so made dense at once.
 _BLOCK_VALUES = 2**19
@@ -131,7 +132,7 @@ class HSICLasso(SelectorMixin, BaseEstimator):
         settings = resolve({name: getattr(self, name) for name in ("kernel", "bandwidth", "ranks")})
         if settings.kernel == "multiscale":
             raise InputError("The HSIC Lasso takes one kernel, and multiscale is several.")
-        return Recipe(kernels_for(settings.kernel, settings.bandwidth, settings.ranks))
+        return Recipe(Kernel(settings.kernel, settings.bandwidth, settings.ranks))
 
     def _categorical_mask(self) -> np.ndarray:
         positions: dict[Any, int] = {k: k for k in range(self.n_features_in_)}
@@ -168,5 +169,5 @@ def _factors(columns: Any, is_categorical: np.ndarray, recipe: Recipe) -> Side:
     """Factors of norm 1. A missing value has no features, and nor has a constant column."""
     values = np.array((columns.toarray() if hasattr(columns, "toarray") else columns).T, float)
     values[np.isnan(values).all(axis=1)] = 0
-    block = factor_block(values, is_categorical.tolist(), recipe, make_design(values.shape[1]))
-    return Side(block.scales[0].rows, block.scales[0].factor)
+    factors = make_factors(values, is_categorical.tolist(), recipe, make_design(values.shape[1]))
+    return Side(factors.rows, factors.factor)

@@ -29,6 +29,11 @@ class Settings(Resources, Testing, Reading):
             options.setdefault("early_stop", not options.pop("no_early_stop"))
         return options
 
+    @model_validator(mode="before")
+    @classmethod
+    def _let_a_bandwidth_name_its_kernel(cls, options: dict[str, Any]) -> dict[str, Any]:
+        return options if options.get("bandwidth") is None else {"kernel": "gaussian", **options}
+
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
         if self.bandwidth is not None and self.kernel not in ("gaussian", "laplace"):

@@ -10,11 +10,13 @@ from hsicscreen.settings.base import Group
 class Testing(Group):
     """Statistics"""
 
-    kernel: Literal["gaussian", "laplace", "linear", "polynomial", "distance", "multiscale"] = (
-        Field("gaussian", description="Kernel of the numeric variables.")
+    kernel: Literal["multiscale", "gaussian", "laplace", "linear", "polynomial", "distance"] = (
+        Field("multiscale", description="The test: seven views of ranks, or one kernel's HSIC.")
     )
     bandwidth: float | None = Field(
-        None, gt=0, description="A fixed sigma, in place of the median rule."
+        None,
+        gt=0,
+        description="A fixed sigma, in place of the median rule. Alone, it means gaussian.",
     )
     ranks: bool = Field(False, description="Rank each variable first.")
     estimator: Literal["biased", "unbiased"] = Field(
@@ -35,8 +37,3 @@ class Testing(Group):
         None, ge=1, description="Keep a pair that is among either variable's K largest nhsic."
     )
     seed: int = Field(0, ge=0, description="The same seed gives the same rows.")
-
-    @property
-    def kernel_is_bounded(self) -> bool:
-        """Whether hsic stays below 1 in any units."""
-        return self.kernel in ("gaussian", "laplace")

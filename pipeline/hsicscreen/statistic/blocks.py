@@ -1,4 +1,4 @@
-"""Blocks of factored variables, as tiles read them.
+"""Blocks of variables, as tiles read them: features for the test, and factors for the estimates.
 
 Samples with equal values have equal features, so a variable is a small table of features and, for
 each sample, the row of that table which it takes. Row 0 is all zeros and stands for a missing
@@ -6,16 +6,16 @@ value. To shuffle a variable is to shuffle those row numbers.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-Part = TypeVar("Part")
+T = TypeVar("T")
 
-#: The columns of `Scale.diagonal`: squared lengths of the stored features, of all features
-#: including the dropped ones, and of the head.
-KEPT, WHOLE, HEAD = range(3)
+#: The columns of `Factors.diagonal`: squared lengths of the stored features, and of all features
+#: including the dropped ones.
+KEPT, WHOLE = range(2)
 
 
 class Tables(NamedTuple):
@@ -29,10 +29,13 @@ class Tables(NamedTuple):
 
     @classmethod
     def pack(cls, tables: Sequence[np.ndarray]) -> "Tables":
+        """Variables that have one and the same table share its values."""
+        distinct = {id(table): table for table in tables}
+        ends = np.cumsum([0, *(table.size for table in distinct.values())]).tolist()
+        start = dict(zip(distinct, ends, strict=False))
         height, width = np.array([table.shape for table in tables]).T.copy()
-        sizes = height * width
-        values = np.concatenate([table.ravel() for table in tables])
-        return cls(values, sizes.cumsum() - sizes, height, width, width)
+        values = np.concatenate(list(distinct.values()), axis=None)
+        return cls(values, np.array([start[id(table)] for table in tables]), height, width, width)
 
     def columns(self, first: np.ndarray | int, count: np.ndarray | int) -> "Tables":
         width = np.zeros_like(self.width) + count
@@ -47,87 +50,123 @@ class Tables(NamedTuple):
         return np.ndarray(shape, self.values.dtype, self.values, offset, strides)
 
 
-@dataclass(frozen=True)
-class Scale:
-    """Variables under one kernel. Each centred Gram matrix is A ≈ norm · FF', with ‖FF'‖ ≈ 1."""
-
-    #: (variables, samples), uint32.
-    rows: np.ndarray
-    #: F, strongest feature first.
-    factor: Tables
-    #: How many of those features the test uses.
-    head_rank: np.ndarray
-    #: Trace and moments' summary of the head.
-    trace: np.ndarray
-    summary: np.ndarray
-    diagonal: Tables
-    #: See `Design.null_weights`. No columns without strata or covariates.
-    null_weights: Tables
-    norm: np.ndarray
-    #: False where the rank is too high to be worth storing, so that only the head is there.
-    factored: np.ndarray
-    #: What Gram matrices are made from.
-    kernel: np.ndarray
-    points: Tables
-    amplitude: np.ndarray
-    bandwidth: np.ndarray
-
-    @property
-    def head(self) -> Tables:
-        return self.factor.columns(0, self.head_rank)
-
-    @property
-    def rest(self) -> Tables:
-        return self.factor.columns(self.head_rank, self.factor.width - self.head_rank)
+def table_of(features: np.ndarray, dtype: type) -> np.ndarray:
+    """The table of features that are given as (features, points)."""
+    table = np.zeros((features.shape[1] + 1, len(features)), dtype)
+    table[1:] = features.T
+    return table
 
 
 @dataclass(frozen=True)
-class Block:
-    """Some variables. The first axis of every array runs over them."""
+class Marginals:
+    """How some variables' raw values tie. The first axis of every array runs over the variables."""
 
-    scales: tuple[Scale, ...]
+    #: Each sample's distinct value, from 1, or 0 where it is missing.
+    ties: np.ndarray
     observed: np.ndarray
     categorical: np.ndarray
-    #: See `Design.projected_share`.
-    projected_share: np.ndarray
-    #: Each sample's distinct value, from 1; how many there are; samples off the commonest one.
-    ties: np.ndarray
     n_distinct: np.ndarray
+    #: Samples off the commonest value.
     n_uncommon: np.ndarray
     #: log10 of the number of distinct ways to order the values.
     arrangements: np.ndarray
-    #: Standardised values and ranks, for Pearson and Spearman.
-    linear_rows: np.ndarray
-    linear: Tables
-    #: The distinct values, by `ties`, to make trimmed copies from. Empty in a screen without gaps.
-    levels: Tables
-
-    def __len__(self) -> int:
-        return len(self.observed)
 
     @property
-    def adjusted(self) -> bool:
-        """Whether there are strata or covariates."""
-        return bool(self.scales[0].null_weights.width.any())
+    def complete(self) -> bool:
+        return bool(self.observed.min() == self.ties.shape[1])
 
     @property
     def unordered(self) -> np.ndarray:
         """Which variables have no correlations. Two categories count as 0 and 1."""
         return self.categorical & (self.n_distinct > 2)
 
-    @property
-    def complete(self) -> bool:
-        return bool(self.observed.min() == self.ties.shape[1])
+
+@dataclass(frozen=True)
+class Features:
+    """What the test multiplies: whole numbers of eight bits, or float32."""
+
+    #: (variables, samples), uint32.
+    rows: np.ndarray
+    tables: Tables
+    #: One row each: what turns a stored feature into the real one, and its sum over the samples.
+    units: Tables
+    totals: Tables
+    #: (variables, depths): how many features lie within each depth. See `views`.
+    depths: np.ndarray
+
+    @classmethod
+    def of(cls, centred: Sequence[np.ndarray], depths: np.ndarray) -> "Features":
+        """From each variable's centred features of (features, samples)."""
+        rows = np.tile(np.arange(1, centred[0].shape[1] + 1, dtype=np.uint32), (len(centred), 1))
+        ones = Tables.pack([np.ones((1, len(one)), np.float32) for one in centred])
+        tables = Tables.pack([table_of(one, np.float32) for one in centred])
+        return cls(rows, tables, ones, ones._replace(values=0 * ones.values), depths)
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
 
-def take(part: Part, variables: np.ndarray | slice) -> Part:
-    """Some variables of a block or a scale. Packed values are shared and not copied."""
-    return _take(part, variables, {})
+@dataclass(frozen=True)
+class Block:
+    """Some variables, ready to be tested."""
+
+    marginals: Marginals
+    #: The distinct values, in one column. With `marginals.ties` they give back the variable.
+    levels: Tables
+    features: Features
+    #: At each depth: the trace of the Gram matrix, and the summary that its moments follow from.
+    trace: np.ndarray
+    summary: np.ndarray
+    #: With gaps, the squared length of each row of features at each depth.
+    energies: Tables
+    #: (variables, depths, strata): see `Strata.null_weights`. Empty if nothing is adjusted.
+    null_weights: np.ndarray
+    #: See `Design.projected_share`.
+    projected_share: np.ndarray
+    bandwidth: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.trace)
+
+    def values(self, variable: int) -> np.ndarray:
+        """A variable's raw values, in the design's order of samples."""
+        return np.append(np.nan, self.levels.of(variable))[self.marginals.ties[variable]]
 
 
-def stack(variables: Sequence[dict[str, Any]]) -> Block:
-    """A block, from each variable's fields by name. A variable's `scales` are such dicts too."""
-    return _stack(Block, variables, {})
+@dataclass(frozen=True)
+class Factors:
+    """Some variables, ready to be estimated. Each has A ≈ norm · FF', with ‖FF'‖ ≈ 1."""
+
+    marginals: Marginals
+    rows: np.ndarray
+    #: F, strongest feature first.
+    factor: Tables
+    diagonal: Tables
+    norm: np.ndarray
+    #: False where the rank is too high to be worth storing.
+    factored: np.ndarray
+    #: Whether strata or covariates were removed.
+    adjusted: np.ndarray
+    #: What Gram matrices are made from.
+    kernel: np.ndarray
+    points: Tables
+    amplitude: np.ndarray
+    #: Standardised values and ranks, for Pearson and Spearman.
+    linear_rows: np.ndarray
+    linear: Tables
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+def take(some: T, variables: np.ndarray | slice) -> T:
+    """Some variables of any of these classes. Packed values are shared and not copied."""
+    return _take(some, variables, {})
+
+
+def stack(kind: type[T], variables: Sequence[dict[str, Any]]) -> T:
+    """One of these classes, from each variable's fields by name, with a dict for a nested one."""
+    return _stack(kind, variables, {})
 
 
 # Row numbers are often the same array for several fields. `made` keeps them so.
@@ -140,22 +179,16 @@ def _take(field: Any, variables: np.ndarray | slice, made: dict[int, np.ndarray]
         return made[id(field)]
     if isinstance(field, Tables):
         return Tables(field.values, *[array[variables] for array in field[1:]])
-    if isinstance(field, tuple):
-        return tuple(_take(scale, variables, made) for scale in field)
     return type(field)(*[_take(inner, variables, made) for inner in vars(field).values()])
 
 
-def _stack(kind: Any, parts: Sequence[dict[str, Any]], made: dict[tuple, np.ndarray]) -> Any:
-    joined: dict[str, Any] = {}
-    for field in fields(kind):
-        values = [part[field.name] for part in parts]
-        if field.name == "scales":
-            joined["scales"] = tuple(_stack(Scale, s, made) for s in zip(*values, strict=True))
-        elif field.type is Tables:
-            joined[field.name] = Tables.pack(values)
-        else:
-            key = tuple(map(id, values))
-            if key not in made:
-                made[key] = np.array(values)
-            joined[field.name] = made[key]
-    return kind(**joined)
+def _stack(kind: Any, values: Sequence[Any], made: dict[tuple, np.ndarray]) -> Any:
+    if kind is Tables:
+        return Tables.pack(values)
+    if is_dataclass(kind):
+        nested = [_stack(f.type, [value[f.name] for value in values], made) for f in fields(kind)]
+        return kind(*nested)  # type: ignore[operator]
+    key = tuple(map(id, values))
+    if key not in made:
+        made[key] = np.array(values)
+    return made[key]

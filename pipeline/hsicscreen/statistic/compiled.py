@@ -62,6 +62,11 @@ def compiled(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
+def inlined(function: Function) -> Function:
+    """Like `inner`, but written out in its callers, whose loops can then be vectorised."""
+    return cast(Function, numba.njit(**_INNER_OPTIONS, forceinline=True)(function))
+
+
 def inner(function: Function) -> Function:
     """Compile a function that only compiled code calls, which needs no Python entry point."""
     return cast(Function, numba.njit(**_INNER_OPTIONS)(function))

@@ -4,56 +4,56 @@ import math
 
 import numpy as np
 
-from hsicscreen.statistic.blocks import Block
+from hsicscreen.statistic.blocks import Factors
 from hsicscreen.statistic.compiled import compiled, inner
 from hsicscreen.statistic.products import Side
 
-#: The columns of `Block.linear`.
+#: The columns of `Factors.linear`.
 _VALUES, _RANKS = range(2)
 
 
 def correlations(
-    left: Block, right: Block, cells: np.ndarray, n: np.ndarray
+    left: Factors, right: Factors, places: np.ndarray, n: np.ndarray
 ) -> dict[str, np.ndarray]:
     """Both correlations, by name, at flat places in a tile whose pairs share n samples each."""
-    pearson = _pearson(left, right, _VALUES).ravel()[cells]
-    if left.adjusted or (left.complete and right.complete):
-        return {"pearson": pearson, "spearman": _pearson(left, right, _RANKS).ravel()[cells]}
+    pearson = _pearson(left, right, _VALUES).ravel()[places]
+    if left.adjusted.any() or (left.marginals.complete and right.marginals.complete):
+        return {"pearson": pearson, "spearman": _pearson(left, right, _RANKS).ravel()[places]}
 
-    x, y = np.divmod(cells, len(right))
+    x, y = np.divmod(places, len(right))
     spearman = np.full_like(pearson, np.nan)
-    same_samples = (n == left.observed[x]) & (n == right.observed[y])
+    same_samples = (n == left.marginals.observed[x]) & (n == right.marginals.observed[y])
     if same_samples.any():
-        spearman[same_samples] = _pearson(left, right, _RANKS).ravel()[cells[same_samples]]
-    anew = ~(same_samples | left.unordered[x] | right.unordered[y])
+        spearman[same_samples] = _pearson(left, right, _RANKS).ravel()[places[same_samples]]
+    anew = ~(same_samples | left.marginals.unordered[x] | right.marginals.unordered[y])
     spearman[anew] = _ranked_anew(_ranking(left), _ranking(right), x[anew], y[anew])
     return {"pearson": pearson, "spearman": spearman}
 
 
-def _pearson(left: Block, right: Block, column: int) -> np.ndarray:
-    """Pearson's r of one column of `Block.linear`, for a whole tile."""
+def _pearson(left: Factors, right: Factors, column: int) -> np.ndarray:
+    """Pearson's r of one column of `Factors.linear`, for a whole tile."""
     x, y = (Side(b.linear_rows, b.linear.columns(column, 1)).stacked() for b in (left, right))
-    if left.complete and right.complete:
-        for values, block in ((x, left), (y, right)):
+    if left.marginals.complete and right.marginals.complete:
+        for values, side in ((x, left), (y, right)):
             values -= values.mean(axis=1, keepdims=True)
             lengths = np.sqrt(np.einsum("ki,ki->k", values, values, dtype=float))
-            values *= np.where(block.unordered, np.nan, 1 / lengths)[:, None]
+            values *= np.where(side.marginals.unordered, np.nan, 1 / lengths)[:, None]
         return np.clip(x @ y.T, -1, 1)
-    in_x, in_y = ((block.linear_rows != 0).astype(x.dtype) for block in (left, right))
+    in_x, in_y = ((side.linear_rows != 0).astype(x.dtype) for side in (left, right))
     overlap, sum_x, sum_y = in_x @ in_y.T, x @ in_y.T, in_x @ y.T
     variances = (x**2 @ in_y.T - sum_x**2 / overlap) * (in_x @ (y**2).T - sum_y**2 / overlap)
     found = np.clip((x @ y.T - sum_x * sum_y / overlap) / np.sqrt(variances), -1, 1)
-    found[left.unordered] = found[:, right.unordered] = np.nan
+    found[left.marginals.unordered] = found[:, right.marginals.unordered] = np.nan
     return found
 
 
-def _ranking(block: Block) -> tuple[np.ndarray, ...]:
+def _ranking(side: Factors) -> tuple[np.ndarray, ...]:
     """Each sample's distinct value, how often each occurs, and the missing samples, packed."""
-    width = block.n_distinct.max() + 1
-    counts = np.array([np.bincount(ties, minlength=width) for ties in block.ties])
+    width = side.marginals.n_distinct.max() + 1
+    counts = np.array([np.bincount(ties, minlength=width) for ties in side.marginals.ties])
     starts = np.append(0, counts[:, 0].cumsum())
-    missing = np.nonzero(block.ties == 0)[1].astype(np.uint32)
-    return block.ties, counts.astype(np.int32), block.n_distinct, missing, starts
+    missing = np.nonzero(side.marginals.ties == 0)[1].astype(np.uint32)
+    return side.marginals.ties, counts.astype(np.int32), side.marginals.n_distinct, missing, starts
 
 
 @compiled

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hsicscreen.statistic.blocks import KEPT, WHOLE, Block, Scale, take
+from hsicscreen.statistic.blocks import KEPT, WHOLE, Factors, take
 from hsicscreen.statistic.correlations import correlations
 from hsicscreen.statistic.estimators import Traces, centred_trace, divisor, unless_rounding
 from hsicscreen.statistic.gram import gram_traces
@@ -23,46 +23,35 @@ _PRODUCT_ENTRIES = 2**23
 
 @dataclass(frozen=True)
 class Pairs:
-    """Some pairs of a tile, in the order of x, and what the test already knows of the tile."""
+    """Some pairs of a tile, in the order of x, and the samples that each shares."""
 
     x: np.ndarray
     y: np.ndarray
     n: np.ndarray
-    #: The scale at which each pair is reported.
-    scale: np.ndarray
-    #: For each scale, ‖F'G‖² of the heads over the whole tile.
-    head_sums: tuple[np.ndarray, ...]
 
 
-def effects(left: Block, right: Block, pairs: Pairs, unbiased: bool) -> dict[str, np.ndarray]:
+def effects(left: Factors, right: Factors, pairs: Pairs, unbiased: bool) -> dict[str, np.ndarray]:
     """The four effect sizes of `pairs`, by name. They are NaN where they are undefined."""
-    dtype = left.scales[0].factor.values.dtype
+    dtype = left.factor.values.dtype
     columns = {name: np.empty(len(pairs.x), dtype) for name in ("nhsic", "pearson", "spearman")}
     columns["hsic"] = np.empty(len(pairs.x))
-    for some, xs, ys, cells in _groups(left, right, pairs):
+    for some, xs, ys, places in _groups(left, right, pairs):
         a = take(left, xs)
         b = a if right is left and isinstance(xs, slice) else take(right, ys)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            for name, values in correlations(a, b, cells, pairs.n[some]).items():
+            for name, values in correlations(a, b, places, pairs.n[some]).items():
                 columns[name][some] = values
-            for k, (first, second) in enumerate(zip(a.scales, b.scales, strict=True)):
-                won = slice(None) if len(a.scales) == 1 else pairs.scale[some] == k
-                if len(at := cells[won]):
-                    head_sums = pairs.head_sums[k][xs][:, ys]
-                    traces = _traces(first, second, a.complete and b.complete, head_sums, unbiased)
-                    hsic, nhsic = _estimates(traces, unbiased)
-                    n = pairs.n[some][won]
-                    columns["hsic"][some][won] = hsic.ravel()[at] / divisor(n, unbiased)
-                    columns["nhsic"][some][won] = nhsic.ravel()[at]
+            hsic, nhsic = _estimates(_traces(a, b, unbiased), unbiased)
+            columns["hsic"][some] = hsic.ravel()[places] / divisor(pairs.n[some], unbiased)
+            columns["nhsic"][some] = nhsic.ravel()[places]
     return columns
 
 
 def _groups(
-    left: Block, right: Block, pairs: Pairs
+    left: Factors, right: Factors, pairs: Pairs
 ) -> Iterator[tuple[slice, np.ndarray | slice, np.ndarray | slice, np.ndarray]]:
-    """Cover the pairs with dense sub-tiles: which pairs, which x and y, and the cells to read."""
-    through_grams = any(map(_prefers_grams, left.scales, right.scales))
-    cost = _SCATTERED_GRAM_COST if through_grams else _SCATTERED_COST
+    """Cover the pairs with dense sub-tiles: which pairs, which x and y, and the places to read."""
+    cost = _SCATTERED_GRAM_COST if _prefers_grams(left, right) else _SCATTERED_COST
     if len(pairs.x) * cost > len(left) * len(right):
         yield slice(None), slice(None), slice(None), pairs.x.astype(np.intp) * len(right) + pairs.y
         return
@@ -73,30 +62,27 @@ def _groups(
         yield some, xs, ys, x * len(ys) + y
 
 
-def _prefers_grams(left: Scale, right: Scale) -> bool:
+def _prefers_grams(left: Factors, right: Factors) -> bool:
     if not (left.factored.all() and right.factored.all()):
         return True
-    if not left.points.width.all():  # Adjusted variables have no kernel to evaluate.
+    if left.adjusted.any():  # Adjusted variables have no kernel to evaluate.
         return False
-    # Multiply-adds per pair and sample. The heads have been multiplied already.
+    # Multiply-adds per pair and sample.
     n, (k, m) = left.rows.shape[1], (len(left.rows), len(right.rows))
     factors = left.factor.width.mean() * right.factor.width.mean()
-    factors -= left.head_rank.mean() * right.head_rank.mean()
     return n * (_TRIANGLE + _GRAM_ENTRY * (k + m) / (k * m)) + _GRAM_PAIR / n < factors
 
 
-def _traces(
-    left: Scale, right: Scale, complete: bool, head_sums: np.ndarray, unbiased: bool
-) -> Traces:
+def _traces(left: Factors, right: Factors, unbiased: bool) -> Traces:
     if _prefers_grams(left, right):
         return gram_traces(left, right, unbiased)
-    if complete:
-        return _complete_traces(left, right, head_sums, unbiased)
+    if left.marginals.complete and right.marginals.complete:
+        return _complete_traces(left, right, unbiased)
     return _overlap_traces(left, right, unbiased)
 
 
 def _estimates(traces: Traces, unbiased: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Every cell's trace in the variables' units, and its nhsic."""
+    """Every pair's trace in the variables' units, and its nhsic."""
     cross = traces.cross if unbiased else np.maximum(traces.cross, 0)
     shrink_x, shrink_y = ((own**-0.5).astype(cross.dtype) for own in (traces.own_x, traces.own_y))
     nhsic = cross * shrink_x
@@ -104,15 +90,13 @@ def _estimates(traces: Traces, unbiased: bool) -> tuple[np.ndarray, np.ndarray]:
     return cross * np.outer(*traces.unit), np.clip(nhsic, -1, 1, out=nhsic)
 
 
-def _complete_traces(left: Scale, right: Scale, head_sums: np.ndarray, unbiased: bool) -> Traces:
-    """The test multiplied the heads. This adds the other features, then mends the diagonal."""
-    upper = left is right
-    cross = squared_norms(Side(left.rows, left.rest), Side(right.rows, right.factor), upper=upper)
-    cross += squared_norms(Side(left.rows, left.head), Side(right.rows, right.rest), upper=upper)
-    cross += head_sums
+def _complete_traces(left: Factors, right: Factors, unbiased: bool) -> Traces:
+    """The product of the factors, with the diagonal of the dropped features put back."""
+    sides = Side(left.rows, left.factor), Side(right.rows, right.factor)
+    cross = squared_norms(*sides, upper=left is right)
 
-    def diagonal(scale: Scale, column: int) -> Side:
-        return Side(scale.rows, scale.diagonal.columns(column, 1))
+    def diagonal(factors: Factors, column: int) -> Side:
+        return Side(factors.rows, factors.diagonal.columns(column, 1))
 
     kept = inner_products(diagonal(left, KEPT), diagonal(right, KEPT))
     unit = (left.norm, right.norm)
@@ -123,9 +107,9 @@ def _complete_traces(left: Scale, right: Scale, head_sums: np.ndarray, unbiased:
     # With a zero diagonal, the rows of a centred matrix sum to minus what was there.
     n = left.rows.shape[1]
     traces, own = [], []
-    for scale in (left, right):
-        lengths = diagonal(scale, KEPT).stacked()
-        whole = diagonal(scale, WHOLE).stacked()
+    for factors in (left, right):
+        lengths = diagonal(factors, KEPT).stacked()
+        whole = diagonal(factors, WHOLE).stacked()
         traces.append(lengths.sum(axis=1, dtype=float))
         squares = np.einsum("ki,ki->k", whole, whole, dtype=float)
         trace = centred_trace(1 - squares, squares, whole.sum(axis=1, dtype=float) ** 2, n, True)
@@ -134,10 +118,10 @@ def _complete_traces(left: Scale, right: Scale, head_sums: np.ndarray, unbiased:
     return Traces(cross, own[0][:, None], own[1], unit)
 
 
-def _overlap_traces(left: Scale, right: Scale, unbiased: bool) -> Traces:
-    sides = [Side(scale.rows, scale.factor, 2 if unbiased else 1) for scale in (left, right)]
+def _overlap_traces(left: Factors, right: Factors, unbiased: bool) -> Traces:
+    sides = [Side(factors.rows, factors.factor, 2 if unbiased else 1) for factors in (left, right)]
     joint, row_sums, total_x, total_y = overlap_sums(*sides, upper=left is right)
-    masks = [(scale.rows != 0).astype(scale.factor.values.dtype) for scale in (left, right)]
+    masks = [(factors.rows != 0).astype(factors.factor.values.dtype) for factors in (left, right)]
     overlap = (masks[0] @ masks[1].T).astype(float)
     own_x = _own_traces(left, masks[1], unbiased)
     own_y = own_x if left is right else _own_traces(right, masks[0], unbiased)
@@ -145,12 +129,12 @@ def _overlap_traces(left: Scale, right: Scale, unbiased: bool) -> Traces:
     return Traces(cross, own_x, own_y.T, (left.norm, right.norm))
 
 
-def _own_traces(scale: Scale, masks: np.ndarray, unbiased: bool) -> np.ndarray:
+def _own_traces(factors: Factors, masks: np.ndarray, unbiased: bool) -> np.ndarray:
     """Each variable's trace with itself, on the samples that it shares with each mask."""
     patterns: dict[bytes, int] = {}
     pattern = [patterns.setdefault(np.packbits(m != 0).tobytes(), len(patterns)) for m in masks]
     masks = masks[np.unique(pattern, return_index=True)[1]]
-    side, n = Side(scale.rows, scale.factor, 2), masks.shape[1]
+    side, n = Side(factors.rows, factors.factor, 2), masks.shape[1]
     traces = np.empty((len(side), len(masks)))
     for k in range(len(side)):
         stacked = side.stacked(slice(k, k + 1))

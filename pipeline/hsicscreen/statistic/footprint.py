@@ -1,18 +1,20 @@
-"""The memory that variables' factors will take, foreseen from their values at little cost.
+"""The memory that features and factors will take, foreseen from the values at little cost.
 
 A radial kernel needs a feature or two for each stretch of about a bandwidth that holds a value, so
 heavy tails have high ranks. The constants were fitted to normal, lognormal, t and Cauchy samples.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from hsicscreen.statistic.kernels import POLYNOMIAL_DEGREE, Kernel
-from hsicscreen.statistic.recipe import CATEGORY_HEAD_CAP, TOLERANCE, Recipe
-from hsicscreen.statistic.spectrum import MOST_GRAM_SAMPLES, MOST_ROOT_ENTRIES
+from hsicscreen.statistic.recipe import MOST_TESTED_RANK, TOLERANCE, Recipe
+from hsicscreen.statistic.spectrum import MOST_GRAM_SAMPLES, MOST_ROOT_ENTRIES, ROOT_PER_TESTED
+from hsicscreen.statistic.views import DEGREES
 
 #: A smooth kernel's features: this many, and this many for each stretch. More digits double them.
 _SMOOTH_RANK, _RANK_PER_STRETCH = 6, 1.2
@@ -26,45 +28,60 @@ _SMOOTH_ROOT, _ROUGH_ROOT = 1.4, 6
 _ADJUSTED_PER_KEPT = 3.5
 #: Of many distinct values, those this close, in stretches, are merged.
 _MERGED_WITHIN, _MOST_UNMERGED = 1 / 400, 4096
-#: The test's features for a numeric variable, and the columns of a table besides the features.
-_TEST_RANK, _OTHER_COLUMNS = 8, 4
+#: The columns of a table of factors besides the features.
+_OTHER_COLUMNS = 4
 #: Copies in float64 that exist at once: of the root, of adjusted features, and of the values.
 _ROOT_COPIES, _ADJUSTED_COPIES, _VALUE_COPIES = 3, 3.3, 16
-#: Bytes of a sample in a block besides its features: row numbers, its value and its rank.
+#: Bytes of a sample besides its features, in a block or in factors: row numbers, and its value.
 _SAMPLE_BYTES = 16
+
+
+class Bytes(NamedTuple):
+    """What a variable takes when it is stored, on average and at most, and at most to make."""
+
+    mean: float
+    most: float
+    working: float
 
 
 @dataclass(frozen=True)
 class Footprint:
-    #: In a block: the mean of the variables, and the largest.
-    mean_bytes: float
-    most_bytes: float
-    #: To factor the dearest variable.
-    working_bytes: float
-    #: The most features that a variable's test uses.
+    features: Bytes
+    factors: Bytes
+    #: The most features that a variable's test uses, and the mean of those that estimates do.
     test_rank: int
+    rank: float
 
 
 def footprint(
     variables: Iterable[tuple[np.ndarray, bool]], recipe: Recipe, adjusts: bool
 ) -> Footprint:
     """Of some variables, each given with whether it is categorical."""
-    stored, working, test_rank = [], [], _TEST_RANK
-    item_bytes = recipe.dtype().itemsize
+    features, factors, ranks = [], [], []
     for values, categorical in variables:
-        n, observed = len(values), np.sort(values[~np.isnan(values)])
-        stored.append(float(_SAMPLE_BYTES * n))
-        for kernel in recipe.kernels:
-            points, rank, root = _sizes(
-                observed, Kernel("delta") if categorical else kernel, recipe, adjusts
-            )
-            stored[-1] += (n if adjusts else points) * (rank + _OTHER_COLUMNS) * item_bytes
-            rooting = _ROOT_COPIES * min(root * points, MOST_ROOT_ENTRIES)
-            adjusting = _ADJUSTED_COPIES * min(root, _ADJUSTED_PER_KEPT * rank) * n * adjusts
-            working.append(8 * (max(rooting, adjusting) + _VALUE_COPIES * n))
-            if categorical or recipe.exact_test:
-                test_rank = max(test_rank, min(int(rank), CATEGORY_HEAD_CAP))
-    return Footprint(float(np.mean(stored)), max(stored), max(working), test_rank)
+        n, kernel = len(values), Kernel("delta") if categorical else recipe.kernel
+        points, rank, root = _sizes(np.sort(values[~np.isnan(values)]), kernel, recipe, adjusts)
+        rooting = _ROOT_COPIES * min(root * points, MOST_ROOT_ENTRIES)
+        adjusting = _ADJUSTED_COPIES * min(root, _ADJUSTED_PER_KEPT * rank) * n * adjusts
+        height, item_bytes = n if adjusts else points, recipe.dtype().itemsize
+        factors.append((height * (rank + _OTHER_COLUMNS) * item_bytes, max(rooting, adjusting)))
+
+        tested = DEGREES[-1] if recipe.multiscale else recipe.most_tested
+        tested = min(points, MOST_TESTED_RANK if categorical else tested)
+        rooted = tested if recipe.multiscale or categorical else min(root, ROOT_PER_TESTED * tested)
+        row_bytes = tested + 4 * len(DEGREES) if recipe.multiscale else 4 * (tested + 1)
+        features.append((height * row_bytes, _ADJUSTED_COPIES * rooted * height))
+        ranks.append((tested, rank))
+
+    def summed(sizes: Sequence[tuple[float, float]]) -> Bytes:
+        stored, floats = np.array(sizes, float).T
+        stored += _SAMPLE_BYTES * n
+        return Bytes(stored.mean(), stored.max(), 8 * (floats.max() + _VALUE_COPIES * n))
+
+    tested_ranks, estimated_ranks = np.array(ranks).T
+    return Footprint(
+        summed(features), summed(factors), int(tested_ranks.max()), float(estimated_ranks.mean())
+    )
 
 
 def _sizes(
@@ -83,7 +100,7 @@ def _sizes(
             values, return_counts=True
         )  # Ties do not narrow the median rule.
         spread = levels[len(levels) * 3 // 4] - levels[len(levels) // 4]
-        places = levels / (kernel.bandwidth or kernel.width * spread)
+        places = levels / (kernel.bandwidth or spread)
         crowds = np.bincount(np.unique(np.floor(places), return_inverse=True)[1], counts)
         if points > _MOST_UNMERGED and not recipe.exact:
             points = _distinct(np.floor(places / _MERGED_WITHIN))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hsicscreen.statistic.blocks import Scale
+from hsicscreen.statistic.blocks import Factors
 from hsicscreen.statistic.estimators import Traces, centred_trace, unless_rounding
 from hsicscreen.statistic.kernels import evaluate
 
@@ -23,16 +23,16 @@ class _Grams:
     large cancellation.
     """
 
-    def __init__(self, scale: Scale, unbiased: bool) -> None:
-        self.dtype = scale.factor.values.dtype
+    def __init__(self, factors: Factors, unbiased: bool) -> None:
+        self.dtype = factors.factor.values.dtype
         self.unbiased = unbiased
-        self.kernel = scale.kernel
-        self.observed = (scale.rows != 0).astype(self.dtype)
+        self.kernel = factors.kernel
+        self.observed = (factors.rows != 0).astype(self.dtype)
         self.complete = bool(self.observed.all())
-        points = scale.points.values[scale.points.start[:, None] + scale.rows]
+        points = factors.points.values[factors.points.start[:, None] + factors.rows]
         self.anchor = np.empty(points.shape, self.dtype)
         for k, (code, values) in enumerate(zip(self.kernel, points, strict=True)):
-            seen = values[scale.rows[k] != 0]
+            seen = values[factors.rows[k] != 0]
             centre = np.partition(seen, len(seen) // 2)[len(seen) // 2]
             self.anchor[k] = evaluate(code, values, centre) - evaluate(code, centre, centre) / 2
         # Single precision would merge close points that lie far from the centre.
@@ -62,7 +62,7 @@ class _Grams:
                 yield int(self.kernel[first]), slice(start, min(start + longest, last))
 
 
-def gram_traces(left: Scale, right: Scale, unbiased: bool) -> Traces:
+def gram_traces(left: Factors, right: Factors, unbiased: bool) -> Traces:
     """The traces of every pair of a tile."""
     x = _Grams(left, unbiased)
     y = x if right is left else _Grams(right, unbiased)

@@ -70,7 +70,6 @@ class Points:
     values: np.ndarray
     #: What turns `evaluate` back into the variable's own units.
     amplitude: float = 1.0
-    bandwidth: float = np.nan
 
     def gram(self, rows: slice = slice(None)) -> np.ndarray:
         """Some rows of the Gram matrix, in the kernel's own units."""
@@ -90,8 +89,11 @@ class Kernel:
     name: str = "gaussian"
     bandwidth: float | None = None
     ranks: bool = False
-    #: Multiplies the median rule.
-    width: float = 1.0
+
+    @classmethod
+    def of_estimates(cls, name: str, bandwidth: float | None, ranks: bool) -> "Kernel":
+        """The kernel that gives `hsic` and `nhsic` under a setting, which may be multiscale."""
+        return cls(name if name in FAMILIES else "gaussian", bandwidth, ranks)
 
     @property
     def family(self) -> Family:
@@ -116,29 +118,21 @@ class Kernel:
         if not family.is_radial:
             standard, deviation = standardise(levels, counts)
             return Points(family, standard, deviation * deviation if family.code == LINEAR else 1.0)
-        unit = self.bandwidth or self.width * _median_distance(levels, counts) / math.sqrt(2)
+        unit = self._unit(levels, counts)
         if not family.has_bandwidth:
             unit = max(unit, np.ptp(levels, axis=0).max() / _FARTHEST)
         cumulative = counts.cumsum()  # Centred first, so that an offset costs no digits.
         values = (levels - levels[cumulative.searchsorted(cumulative[-1] / 2)]) / unit
-        if family.has_bandwidth:
-            return Points(family, values, bandwidth=unit)
-        return Points(family, values, amplitude=unit)
+        return Points(family, values, 1.0 if family.has_bandwidth else unit)
 
+    def bandwidth_of(self, levels: np.ndarray, counts: np.ndarray) -> float:
+        """σ for one column's sorted distinct values, or NaN if the kernel has none."""
+        if not self.family.has_bandwidth:
+            return np.nan
+        return self._unit(midranks(counts) if self.ranks else levels, counts)
 
-#: Monotone trends, broad curves and fine structure.
-MULTISCALE = {
-    "monotone": Kernel("linear", ranks=True),
-    "broad": Kernel("gaussian", width=2.0),
-    "fine": Kernel("gaussian", ranks=True, width=0.25),
-}
-
-
-def kernels_for(name: str, bandwidth: float | None, ranks: bool) -> tuple[Kernel, ...]:
-    """The scales of a named kernel: one, or those of `MULTISCALE`."""
-    if name != "multiscale":
-        return (Kernel(name, bandwidth, ranks),)
-    return tuple(Kernel(k.name, None, ranks or k.ranks, k.width) for k in MULTISCALE.values())
+    def _unit(self, levels: np.ndarray, counts: np.ndarray) -> float:
+        return self.bandwidth or _median_distance(levels, counts) / math.sqrt(2)
 
 
 def midranks(counts: np.ndarray) -> np.ndarray:

@@ -5,12 +5,12 @@ The formulas are those of Kazi-Aoual, Hitier, Sabatier and Lebreton (1995), writ
 of either variable. The mean is tr A · tr B/(n - 1), and the others are given relative to it.
 """
 
-import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 
-from hsicscreen.statistic.compiled import compiled, inner
+from hsicscreen.statistic.compiled import compiled, inlined, inner
 
 #: A summary holds T2 and G for the variance, then S, U, D, R and T for the third cumulant.
 SUMMARY_LENGTH = 7
@@ -26,9 +26,39 @@ def _dot(a: np.ndarray, b: np.ndarray) -> float:
     return total
 
 
+@inlined
+def _four_dots(a: np.ndarray, rows: np.ndarray, first: int, last: int) -> tuple[float, ...]:
+    """The products with four rows from `first` on, in one pass. Rows past `last` repeat it."""
+    j, k, m = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+    one = two = three = four = 0.0
+    for i in range(len(a)):
+        one += a[i] * rows[first, i]
+        two += a[i] * rows[j, i]
+        three += a[i] * rows[k, i]
+        four += a[i] * rows[m, i]
+    return one, two, three, four
+
+
 @compiled
-def summarise(factor: np.ndarray, weights: np.ndarray, summary: np.ndarray) -> float:
-    """Fill `summary` for A = F'F, given a centred F of (rank, points). Returns tr A."""
+def summarise(
+    features: np.ndarray,
+    weights: np.ndarray,
+    depths: np.ndarray,
+    trace: np.ndarray,
+    summary: np.ndarray,
+) -> None:
+    """Fill tr A and the summary of A = F'F at each depth, given a centred F of (rank, points)."""
+    for depth in range(len(depths)):
+        if depth and depths[depth] == depths[depth - 1]:
+            trace[depth] = trace[depth - 1]
+            for k in range(SUMMARY_LENGTH):
+                summary[depth, k] = summary[depth - 1, k]
+        else:
+            trace[depth] = _summarise(features[: depths[depth]], weights, summary[depth])
+
+
+@inner
+def _summarise(factor: np.ndarray, weights: np.ndarray, summary: np.ndarray) -> float:
     rank, size = factor.shape
     n = trace = 0.0
     work = np.zeros((3, size))
@@ -63,9 +93,11 @@ def summarise(factor: np.ndarray, weights: np.ndarray, summary: np.ndarray) -> f
             copies = 1.0 if a == b else 2.0
             squares += copies * total**2
             r += (copies * total - (2 * c if a == b else 0.0)) * with_diagonal
-            for e in range(b + 1):
-                orders = 1.0 if a == e else (3.0 if a == b or b == e else 6.0)
-                entry_cubes += orders * _dot(product, factor[e]) ** 2
+            for first in range(0, b + 1, 4):
+                for k, moment in enumerate(_four_dots(product, factor, first, b)):
+                    e = first + k
+                    orders = 1.0 if a == e else (3.0 if a == b or b == e else 6.0)
+                    entry_cubes += orders * moment**2 * (e <= b)
     for a in range(rank):
         for b in range(rank):
             cubes += gram[a, b] * _dot(gram[a], gram[b])
@@ -119,14 +151,18 @@ def moment_form(n: int) -> np.ndarray:
     return moment_forms(np.array([n]))[0]
 
 
-@inner
-def null_shape(weighted: np.ndarray, summary: np.ndarray) -> tuple[float, float]:
-    """Standard deviation over mean, and skewness. `weighted` is one summary times its form."""
-    variance = weighted[0] * summary[0] + weighted[1] * summary[1]
-    third = 0.0
-    for k in range(2, SUMMARY_LENGTH):
-        third += weighted[k] * summary[k]
-    if not variance > 0:
-        return 0.0, 0.0
-    spread = math.sqrt(variance)
-    return spread, third / (variance * spread)
+def lumpiness(summary: np.ndarray, n: int) -> np.ndarray:
+    """The squared coefficient of variation of A's diagonal, from summaries on n samples."""
+    return np.maximum(summary[..., 1] + 2 * (n - 1) * summary[..., 0], 0) / (n + 1)
+
+
+@inlined
+def cumulants(weighted: Any, summary: Any) -> tuple[Any, Any]:
+    """The variance and third cumulant of the statistic over its mean.
+
+    `weighted` is one variable's summary times the form.
+    """
+    w, s = weighted, summary
+    return w[0] * s[0] + w[1] * s[1], w[2] * s[2] + w[3] * s[3] + w[4] * s[4] + w[5] * s[5] + w[
+        6
+    ] * s[6]

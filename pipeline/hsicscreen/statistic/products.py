@@ -37,13 +37,26 @@ class Side:
         np.add.accumulate(widths + self.extra, out=offsets[1:])
         return offsets
 
-    def stacked(self, variables: slice = slice(None), samples: slice = slice(None)) -> np.ndarray:
-        """The matrix of (features, samples)."""
+    def stacked(
+        self,
+        variables: slice = slice(None),
+        samples: slice = slice(None),
+        lines: np.ndarray | None = None,
+        multiple: int = 1,
+    ) -> np.ndarray:
+        """The matrix of (features, samples).
+
+        `lines` gives each feature another place in it, and zeros fill it up to a `multiple` of
+        samples.
+        """
         tables, offsets = self.tables, self.offsets(variables)
         first, last, _ = samples.indices(self.rows.shape[1])
-        matrix = np.empty((offsets[-1], last - first), tables.values.dtype)
-        layout = tables.start[variables], tables.stride[variables], offsets
-        _expand(self.rows[variables], tables.values, *layout, self.extra, first, matrix)
+        size = last - first
+        matrix = np.empty((offsets[-1], size + -size % multiple), tables.values.dtype)
+        matrix[:, size:] = 0
+        lines = np.arange(len(matrix)) if lines is None else lines
+        layout = tables.start[variables], tables.stride[variables], offsets, lines
+        _expand(self.rows[variables], tables.values, *layout, self.extra, first, last, matrix)
         return matrix
 
     def panels(self, size: int) -> list[slice]:
@@ -119,28 +132,32 @@ def _expand(
     start: np.ndarray,
     stride: np.ndarray,
     offsets: np.ndarray,
+    lines: np.ndarray,
     extra: int,
     first: int,
+    last: int,
     matrix: np.ndarray,
 ) -> None:
-    size = matrix.shape[1]
+    places = np.empty(last - first, np.uint64)  # Unsigned indices skip the test for negative ones.
     for variable in range(len(rows)):
-        taken = rows[variable][first : first + size]
-        step = np.uint64(stride[variable])  # Unsigned indices skip the test for negative ones.
+        taken = rows[variable][first:last]
+        for i in range(len(taken)):
+            places[i] = taken[i] * np.uint64(stride[variable])
         top, end = offsets[variable], offsets[variable + 1] - extra
         for feature in range(top, end):
-            origin = np.uint64(start[variable] + feature - top)
-            for i in range(size):
-                matrix[feature, i] = values[origin + taken[i] * step]
+            line, column = matrix[lines[feature]], values[start[variable] + feature - top :]
+            for i in range(len(taken)):
+                line[i] = column[places[i]]
         if extra > 0:
-            for i in range(size):
-                matrix[end, i] = taken[i] != 0
+            line = matrix[lines[end]]
+            for i in range(len(taken)):
+                line[i] = taken[i] != 0
         if extra > 1:
-            for i in range(size):
+            for i in range(len(taken)):
                 total = 0.0
                 for feature in range(top, end):
-                    total += matrix[feature, i] ** 2
-                matrix[end + 1, i] = total
+                    total += matrix[lines[feature], i] ** 2
+                matrix[lines[end + 1], i] = total
 
 
 @compiled

@@ -1,10 +1,11 @@
-"""How accurately variables are factored, for the estimates and for the test."""
+"""How a screen's variables become features for the test, and factors for the estimates."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from hsicscreen.statistic.kernels import POLYNOMIAL, Family, Kernel
+from hsicscreen.statistic.views import MULTISCALE, SINGLE, Views
 
 #: Dropped features of this norm, relative to ‖A‖, move nhsic by no more than that, whatever the
 #: other variable is (Cauchy-Schwarz).
@@ -14,28 +15,35 @@ TOLERANCE = 9e-4
 _MANY_MISSING, _SMALL_OVERLAP_TOLERANCE = 0.8, 2e-5
 EXACT_TOLERANCE = 1e-11
 
-#: The test leaves out features below this share of the strongest. It is valid at any rank.
-_HEAD_SHARE, _EXACT_HEAD_SHARE = 0.025, 1e-4
+#: A single kernel's test leaves out features below this share of the strongest. It is valid at
+#: any rank.
+_TESTED_SHARE, _EXACT_TESTED_SHARE = 0.025, 1e-4
 #: Caps on the test's rank. Categories and narrow bandwidths ask for detail on purpose.
-_HEAD_CAP, _FINE_HEAD_CAP, _FIXED_BANDWIDTH_HEAD_CAP, CATEGORY_HEAD_CAP = 8, 12, 32, 64
+_TESTED_RANK, _FIXED_BANDWIDTH_TESTED_RANK, MOST_TESTED_RANK = 8, 32, 64
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """How every variable of a screen is factored."""
+    """The choices that all variables of a screen share."""
 
-    kernels: tuple[Kernel, ...] = (Kernel(),)
+    #: The kernel of the estimates, and of the test unless that is multiscale.
+    kernel: Kernel = Kernel()  # noqa: RUF009 - it is frozen.
+    multiscale: bool = False
     exact: bool = False
-    #: Whether the test itself runs at (nearly) full rank.
+    #: Whether a single kernel's test runs at (nearly) full rank.
     exact_test: bool = False
     #: The smallest share of the samples at which any variable of the screen is observed.
     least_observed: float = 1.0
 
     @property
+    def views(self) -> Views:
+        return MULTISCALE if self.multiscale else SINGLE
+
+    @property
     def dtype(self) -> type:
-        """Under a polynomial, one outlier may be nearly all of a variable, and swamp the rest."""
-        name = self.kernels[0].name
-        steep = name == "polynomial" or (name == "linear" and not self.kernels[0].ranks)
+        """Of the factors. Under a polynomial, one outlier may swamp the rest of a variable."""
+        kernel = self.kernel
+        steep = kernel.family.code == POLYNOMIAL or not (kernel.family.is_radial or kernel.ranks)
         return np.float64 if self.exact or steep else np.float32
 
     @property
@@ -50,14 +58,14 @@ class Recipe:
             return _SMALL_OVERLAP_TOLERANCE
         return TOLERANCE
 
-    def head_rank(self, kernel: Kernel, energies: np.ndarray) -> int:
-        """How many features the test uses, given their falling eigenvalues."""
-        if not len(energies):
-            return 0
-        share = _EXACT_HEAD_SHARE if self.exact_test or kernel.name == "delta" else _HEAD_SHARE
-        cap = _FINE_HEAD_CAP if kernel.width < 1 else _HEAD_CAP
-        if kernel.name == "delta" or self.exact_test:
-            cap = CATEGORY_HEAD_CAP
-        elif kernel.bandwidth is not None:
-            cap = _FIXED_BANDWIDTH_HEAD_CAP
-        return int(np.count_nonzero(energies[:cap] > share * energies[0]))
+    @property
+    def most_tested(self) -> int:
+        """The most features that a single kernel's test gives a numeric variable."""
+        if self.exact_test:
+            return MOST_TESTED_RANK
+        return _TESTED_RANK if self.kernel.bandwidth is None else _FIXED_BANDWIDTH_TESTED_RANK
+
+    def tested_rank(self, energies: np.ndarray) -> int:
+        """How many of those it takes, given their falling eigenvalues."""
+        share = _EXACT_TESTED_SHARE if self.exact_test else _TESTED_SHARE
+        return int(np.count_nonzero(energies[: self.most_tested] > share * energies[:1].sum()))

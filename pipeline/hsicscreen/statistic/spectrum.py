@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from hsicscreen.errors import InputError
-from hsicscreen.statistic.blocks import HEAD, KEPT, WHOLE
+from hsicscreen.statistic.blocks import KEPT, WHOLE
 from hsicscreen.statistic.cholesky import pivoted_cholesky
 from hsicscreen.statistic.compiled import compiled
-from hsicscreen.statistic.kernels import DELTA, Points
+from hsicscreen.statistic.kernels import DELTA, Kernel, Points
+from hsicscreen.statistic.polynomials import merged
 from hsicscreen.statistic.recipe import EXACT_TOLERANCE, TOLERANCE, Recipe
+from hsicscreen.statistic.tally import Tally
 
 #: The Cholesky root takes this part of the tolerance.
 _ROOT_SHARE = 0.3
@@ -22,6 +25,10 @@ _ROUGH_RANK, _TALL_ROUGH_RANK, MOST_GRAM_SAMPLES = 48, 2000, 10_000
 MOST_ROOT_ENTRIES = 10**8
 #: A variable that keeps less of ‖A‖ than this is determined by the strata and covariates.
 _VANISHED = 1e-9
+#: More distinct values than this are merged on a grid this fine, in units of their spread.
+_MOST_POINTS, _GRID_STEPS = 4096, 256
+#: The test's features are picked from a root of this many times as many.
+ROOT_PER_TESTED = 6
 
 
 class Spectrum(NamedTuple):
@@ -31,6 +38,43 @@ class Spectrum(NamedTuple):
     features: np.ndarray
     #: False where the rank was too high to meet the tolerance.
     converged: bool = True
+
+
+def kernel_points(
+    tally: Tally, kernel: Kernel, recipe: Recipe
+) -> tuple[Points, np.ndarray, np.ndarray]:
+    """A variable's points, their weights, and the point that each sample takes, from 1.
+
+    Merging the close values of a tall variable makes an error of second order.
+    """
+    points, weights = kernel.points(tally.levels, tally.counts), tally.counts.astype(float)
+    if len(weights) <= _MOST_POINTS or recipe.exact or not points.family.is_radial:
+        return points, weights, tally.rows
+    values = points.values
+    spread = min(1.0, values[-len(values) // 4] - values[len(values) // 4])
+    values, weights, point_of = merged(values, weights, spread / _GRID_STEPS)
+    return replace(points, values=values), weights, rows_after(point_of, tally.rows)
+
+
+def rows_after(point_of: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
+    """Each sample's row, after its value has gone to a point with others."""
+    return rows if point_of is None else np.append(0, point_of + 1).astype(np.uint32)[rows]
+
+
+def leading_features(
+    points: Points,
+    weights: np.ndarray,
+    recipe: Recipe,
+    adjust: Callable[[np.ndarray], np.ndarray] | None,
+) -> np.ndarray:
+    """The strongest features, on which a single kernel's test rests, in the kernel's own units."""
+    tolerance = recipe.tolerance(points.family, needs_factors=True)
+    most = ROOT_PER_TESTED * recipe.most_tested
+    if adjust is None:
+        spectrum = _centred_spectrum(points, weights, tolerance, most)
+    else:
+        spectrum = adjusted_spectrum(points, weights, tolerance, adjust, most)
+    return spectrum.features[: recipe.tested_rank(spectrum.energies)]
 
 
 def plain_spectrum(points: Points, weights: np.ndarray, tolerance: float) -> Spectrum:
@@ -50,18 +94,22 @@ def adjusted_spectrum(
     weights: np.ndarray,
     tolerance: float,
     adjust: Callable[[np.ndarray], np.ndarray],
+    most: int | None = None,
 ) -> Spectrum:
     """The same after `adjust`, which turns features of points into features of samples.
 
     That may leave so little of the variable that it has to be factored again, with more digits.
+    Given the `most` features to find, it need not meet the tolerance.
     """
     wanted = tolerance if points.family.is_rough else tolerance / 4
     while True:
-        energies, features, converged = _centred_spectrum(points, weights, wanted, len(weights))
+        energies, features, converged = _centred_spectrum(
+            points, weights, wanted, most or len(weights)
+        )
         before = math.sqrt(energies @ energies)
         remaining = np.sqrt((energies[::-1] ** 2).cumsum()[::-1])
         features = features[remaining > _ROOT_SHARE * wanted * before]
-        if not converged or len(features) * weights.sum() > 2 * MOST_ROOT_ENTRIES:
+        if not (converged or most) or len(features) * weights.sum() > 2 * MOST_ROOT_ENTRIES:
             raise InputError(
                 "With strata or covariates, a variable needs too many features for so many samples."
                 " Drop --exact, use the Gaussian kernel with --ranks, or merge rare categories."
@@ -71,31 +119,19 @@ def adjusted_spectrum(
         after = math.sqrt(energies @ energies)
         if after <= _VANISHED * before:
             return Spectrum(energies[:0], features[:0])
-        if wanted * before <= 1.5 * tolerance * after or wanted <= EXACT_TOLERANCE:
+        if wanted * before <= 1.5 * tolerance * after or wanted <= EXACT_TOLERANCE or not converged:
             return Spectrum(energies, features)
         wanted = tolerance * after / before
 
 
-def mixed(spectrum: Spectrum) -> Spectrum:
-    """The same matrix in randomly rotated features, of which any few hold a part of every one.
-
-    The strongest features of many categories would leave the rarer ones out of the test.
-    """
-    energies = spectrum.energies[spectrum.energies > _VANISHED * spectrum.energies[0]]
-    rank = len(energies)
-    rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(rank, rank)))[0]
-    even = np.full(rank, math.sqrt(energies @ energies / rank))
-    return Spectrum(even, rotation @ spectrum.features[:rank])
-
-
 def truncate(
-    spectrum: Spectrum, weights: np.ndarray, least: int, tolerance: float, recipe: Recipe
+    spectrum: Spectrum, weights: np.ndarray, tolerance: float, recipe: Recipe
 ) -> tuple[np.ndarray, np.ndarray]:
     """Tables of the fewest features that meet `tolerance`, scaled to ‖A‖ = 1, and of `diagonal`."""
     energies, features, converged = spectrum
     table: np.ndarray = np.zeros((len(weights) + 1) * len(features), recipe.dtype)
-    diagonals: np.ndarray = np.zeros((len(weights) + 1, 3), recipe.dtype)
-    limits = least, tolerance if converged else np.inf, recipe.restores_diagonal
+    diagonals: np.ndarray = np.zeros((len(weights) + 1, 2), recipe.dtype)
+    limits = tolerance if converged else np.inf, recipe.restores_diagonal
     rank = _truncate(energies, features, weights, *limits, np.zeros(len(weights)), table, diagonals)
     return table[: len(diagonals) * rank].reshape(len(diagonals), rank).copy(), diagonals
 
@@ -105,7 +141,6 @@ def _truncate(
     energies: np.ndarray,
     features: np.ndarray,
     weights: np.ndarray,
-    least: int,
     tolerance: float,
     restored: bool,
     dropped: np.ndarray,
@@ -120,7 +155,7 @@ def _truncate(
     for energy in energies:
         whole += energy * energy
     rank = len(features)
-    while rank > least:
+    while rank > (whole > 0):
         lost += energies[rank - 1] ** 2
         on_diagonal = 0.0
         for i in range(len(weights)):
@@ -137,8 +172,6 @@ def _truncate(
         for a in range(rank):
             table[(i + 1) * rank + a] = value = scale * features[a, i]
             length += value * value
-            if a + 1 == least:
-                diagonals[i + 1, HEAD] = length
         diagonals[i + 1, KEPT] = length
         diagonals[i + 1, WHOLE] = length + dropped[i] * scale * scale
     return rank

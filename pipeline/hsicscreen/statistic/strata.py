@@ -44,10 +44,12 @@ class Strata:
     def centred(self, features: np.ndarray) -> np.ndarray:
         return features - self.means(features)
 
-    def null_weights(self, diagonal: np.ndarray) -> np.ndarray:
-        """A vector whose product with another variable's is Σ tr A_s · tr B_s/(n_s - 1).
+    def null_weights(self, energies: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """For each depth and stratum, a variable's trace there over √(n_s (n_s - 1)).
 
-        That sum over strata is the pair's exact mean under shuffles within them.
+        The product of two variables' weights, summed over their samples, is the pair's exact mean
+        under shuffles: Σ tr A_s · tr B_s/(n_s - 1).
         """
-        sizes = self.sizes
-        return self.means(diagonal) * np.sqrt(sizes / np.maximum(sizes - 1, 1)).repeat(sizes)
+        traces = np.add.reduceat(energies.take(rows, axis=0), self.bounds[:-1]).T
+        sizes = np.add.reduceat(rows != 0, self.bounds[:-1], dtype=np.float32)
+        return traces / np.sqrt(np.maximum(sizes * (sizes - 1), 1))

@@ -5,7 +5,7 @@ standard deviation or its stratum's mean, even for a partner that is missing at 
 a partner meets a *trimmed* copy of the variable, factored without the value.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from hsicscreen.statistic.blocks import Block, take
 from hsicscreen.statistic.compiled import compiled
 from hsicscreen.statistic.design import Design
-from hsicscreen.statistic.factors import factor_block
+from hsicscreen.statistic.features import make_block
 from hsicscreen.statistic.kernels import Kernel
 from hsicscreen.statistic.recipe import Recipe
 
@@ -22,10 +22,9 @@ from hsicscreen.statistic.recipe import Recipe
 _MARGIN, _BOUNDED_MARGIN = 3.0, 1e4
 
 
-def margin_for(kernels: Sequence[Kernel], adjusted: bool) -> float:
-    """How many ranges of an overlap a value may lie beyond it, under these kernels."""
-    resists = all(kernel.resists_outliers for kernel in kernels)
-    return _BOUNDED_MARGIN if resists and not adjusted else _MARGIN
+def margin_for(kernel: Kernel, adjusted: bool) -> float:
+    """How many ranges of an overlap a value may lie beyond it, under this kernel."""
+    return _BOUNDED_MARGIN if kernel.resists_outliers and not adjusted else _MARGIN
 
 
 def trimmed_values(values: np.ndarray, shared: np.ndarray, margin: float) -> np.ndarray:
@@ -45,18 +44,21 @@ class Part:
     x: np.ndarray
     y: np.ndarray
     #: The pairs of these blocks that another part stands for, or none does.
-    elsewhere: np.ndarray
+    elsewhere: np.ndarray | None = None
 
 
 def parts_of(left: Block, right: Block, recipe: Recipe, design: Design) -> Iterator[Part]:
     """The tile itself, and then trimmed copies for the pairs that need them. None is larger."""
     whole = left, right, np.arange(len(left), dtype=np.int16), np.arange(len(right), dtype=np.int16)
-    if left.complete and right.complete:
-        yield Part(*whole, np.zeros((len(left), len(right)), bool))
+    margin = margin_for(recipe.kernel, design.adjusts)
+    suspects = _suspects(left, right, margin), _suspects(right, left, margin)
+    if not any(map(len, suspects)):
+        yield Part(*whole)
         return
-    margin = margin_for(recipe.kernels, design.adjusts)
-    cuts_x = _cuts(left, right, margin)
-    cuts_y = (cuts_x if right is left else _cuts(right, left, margin)).transpose(0, 2, 1)
+    cuts_x = _cuts(left, suspects[0], right, margin)
+    cuts_y = (cuts_x if right is left else _cuts(right, suspects[1], left, margin)).transpose(
+        0, 2, 1
+    )
     # 1 where x is trimmed, 2 where y is, and 3 where both are.
     sides = np.where(cuts_y.any(axis=0), 2, 0) + cuts_x.any(axis=0)
     if right is left:
@@ -85,7 +87,7 @@ def _copies(
         if some[:, 1:].any():
             values = (_values(block, *copy) for copy in some)
             categorical = [False] * len(some)
-            made = factor_block(values, categorical, recipe, replace(design, order=None))
+            made = make_block(values, categorical, recipe, replace(design, order=None))
         else:
             made = take(block, originals)
         yield pairs, made, originals.astype(np.int16), copy_of[pairs] - first
@@ -93,18 +95,30 @@ def _copies(
 
 def _values(block: Block, variable: int, lowest: int, highest: int) -> np.ndarray:
     """A variable's values, less that many of its lowest and its highest distinct ones."""
-    levels = block.levels.of(variable)[:, 0].copy()
-    levels[: 1 + lowest] = levels[len(levels) - highest :] = np.nan
-    return levels[block.ties[variable]]
+    ties, last = block.marginals.ties[variable], block.marginals.n_distinct[variable] - highest
+    return np.where((ties > lowest) & (ties <= last), block.values(variable), np.nan)
 
 
-def _cuts(block: Block, partners: Block, margin: float) -> np.ndarray:
+def _suspects(block: Block, partners: Block, margin: float) -> np.ndarray:
+    """The variables that could have a wild value, if a partner's gaps lay at one of their ends."""
+    marginals, levels = block.marginals, block.levels
+    lost = marginals.ties.shape[1] - partners.marginals.observed.min()
+    last = marginals.n_distinct - 1
+    inward = np.minimum(lost, last)
+    places = 0 * last, inward, last - inward, last
+    lowest, low, high, highest = (levels.values[levels.start + k] / 2 for k in places)
+    with np.errstate(over="ignore"):
+        is_safe = np.maximum(low - lowest, highest - high) <= margin * (high - low)
+    return np.flatnonzero(~(is_safe | marginals.categorical | (last < 2)))
+
+
+def _cuts(block: Block, suspects: np.ndarray, partners: Block, margin: float) -> np.ndarray:
     """How many distinct values are wild, at the low and the high end: (2, variables, partners)."""
     cuts = np.zeros((2, len(block), len(partners)), np.int32)
-    observed = np.ascontiguousarray((partners.ties != 0).T)
-    for k in np.flatnonzero(~block.categorical).tolist():
-        ties, levels = block.ties[k], block.levels.of(k)[1:, 0]
-        order = ties.argsort()[len(ties) - block.observed[k] :]
+    observed = np.ascontiguousarray((partners.marginals.ties != 0).T)
+    for k in suspects.tolist():
+        ties, levels = block.marginals.ties[k], block.levels.of(k)[:, 0]
+        order = ties.argsort()[len(ties) - block.marginals.observed[k] :]
         _count_wild(levels.copy(), ties, order, observed, margin, cuts[0, k], cuts[1, k])
     return cuts
 

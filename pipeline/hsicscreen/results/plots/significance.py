@@ -59,10 +59,12 @@ def draw_null(ax: Axes, test: "HSICTestResult", names: list[str], caveats: list[
     ax.hist(
         draws, bins=40, histtype="stepfilled", color=BLUE, ec=BLUE, label=f"{len(draws):,} shuffles"
     )
-    ax.axvline(test.statistic, color=ACCENT, label=f"observed, p {relation} {test.pvalue:.2g}")
+    ax.axvline(test.observed, color=ACCENT, label=f"observed, p {relation} {test.pvalue:.2g}")
     title = " × ".join(printable(name, 20) for name in names)
     ax.set_title(title + (f"\n({'; '.join(caveats)})" if caveats else ""), size="small", **LITERAL)
     ax.xaxis.set_major_locator(MaxNLocator(5))
     ax.margins(y=0.25)
     ax.legend(fontsize="small", loc="upper center", edgecolor="none", framealpha=0.9)
-    return finish(ax, f"HSIC ({test.estimator})", "shuffles")
+    return finish(
+        ax, "surprise of the best view" if test.scale else f"HSIC ({test.estimator})", "shuffles"
+    )

@@ -1,0 +1,76 @@
+"""The features of the multiscale test: polynomials in a variable's ranks."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import ndtri
+
+from hsicscreen.statistic.compiled import compiled
+from hsicscreen.statistic.kernels import midranks
+from hsicscreen.statistic.views import DEGREES
+
+#: Ranks become tanh(normal score / this): nearly normal scores in the bulk, which suit a line or a
+#: parabola best, and bounded, so that no high power rests on one sample.
+_SPREAD = 1.6
+#: More distinct values than this are merged on an even grid of this many points.
+_MOST_POINTS = 4096
+#: A power that is this near to a sum of the lower ones adds only rounding error.
+_DEPENDENT = 1e-7
+
+
+def rank_polynomials(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Orthonormal features of (degrees, points), for sorted values that occur `counts` times.
+
+    Also returns each point's weight and, if values were merged, the point of each.
+    """
+    if len(counts) <= _MOST_POINTS and counts.max() == 1:
+        return _tie_free(len(counts))
+    return _polynomials(counts)
+
+
+@lru_cache(maxsize=64)
+def _tie_free(n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    return _polynomials(np.ones(n, np.int64))
+
+
+def _polynomials(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    points = np.tanh(ndtri((midranks(counts) - 0.5) / counts.sum()) / _SPREAD)
+    weights, point_of = counts.astype(float), None
+    if len(points) > _MOST_POINTS:
+        points, weights, point_of = merged(points, weights, 2 / _MOST_POINTS)
+    features = np.empty((1 + min(DEGREES[-1], len(points) - 1), len(points)))
+    return features[1 : _orthonormal_powers(points, weights, features)], weights, point_of
+
+
+def merged(
+    points: np.ndarray, weights: np.ndarray, width: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Replace sorted points within `width` by their mean: points, weights, and where each went."""
+    places = np.floor(points / width)
+    point_of = np.cumsum(np.diff(places, prepend=places[0]) != 0)
+    totals = np.bincount(point_of, weights)
+    return np.bincount(point_of, weights * points) / totals, totals, point_of
+
+
+@compiled
+def _orthonormal_powers(points: np.ndarray, weights: np.ndarray, features: np.ndarray) -> int:
+    """Fill `features` from the constant up, by Gram-Schmidt. Returns how many there are."""
+    for degree in range(len(features)):
+        new = features[degree]
+        for i in range(len(new)):
+            new[i] = points[i] * features[degree - 1, i] if degree else 1.0
+        for lower in range(degree):
+            share = 0.0
+            for i in range(len(new)):
+                share += weights[i] * new[i] * features[lower, i]
+            for i in range(len(new)):
+                new[i] -= share * features[lower, i]
+        energy = 0.0
+        for i in range(len(new)):
+            energy += weights[i] * new[i] * new[i]
+        if energy < _DEPENDENT**2:
+            return degree
+        for i in range(len(new)):
+            new[i] /= math.sqrt(energy)
+    return len(features)
