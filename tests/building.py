@@ -5,17 +5,33 @@ import pandas as pd
 
 import hsicscreen
 from hsicscreen.statistic.design import make_design
-from hsicscreen.statistic.factors import factor_block
-from hsicscreen.statistic.kernels import kernels_for
+from hsicscreen.statistic.factors import make_factors
+from hsicscreen.statistic.features import make_block
+from hsicscreen.statistic.kernels import Kernel
 from hsicscreen.statistic.recipe import Recipe
 
 
-def block_of(columns, kernel="gaussian", design=None, **recipe):
-    values = np.array(columns, float)
+def recipe_of(values, kernel, **recipe):
     observed = (~np.isnan(values)).mean(axis=1).min()
-    recipe = Recipe(kernels_for(kernel, None, False), least_observed=observed, **recipe)
+    estimates = Kernel.of_estimates(kernel, None, False)
+    return Recipe(estimates, kernel == "multiscale", least_observed=observed, **recipe)
+
+
+def _made(make, columns, kernel, design, categorical, recipe):
+    values = np.array(columns, float)
+    kinds = [variable in categorical for variable in range(len(values))]
     design = design or make_design(values.shape[1])
-    return factor_block(values, [False] * len(values), recipe, design)
+    return make(values, kinds, recipe_of(values, kernel, **recipe), design)
+
+
+def block_of(columns, kernel="multiscale", design=None, categorical=(), **recipe):
+    """Features for the test. `categorical` holds the numbers of the columns that are."""
+    return _made(make_block, columns, kernel, design, categorical, recipe)
+
+
+def factored(columns, kernel="gaussian", design=None, categorical=(), **recipe):
+    """Factors for the estimates."""
+    return _made(make_factors, columns, kernel, design, categorical, recipe)
 
 
 def screened(table, **options):
