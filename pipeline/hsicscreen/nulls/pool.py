@@ -8,6 +8,7 @@ import numpy as np
 from hsicscreen.nulls.scores import N_BINS
 from hsicscreen.nulls.shuffles import joint_seeds
 from hsicscreen.nulls.tile import Scores
+from hsicscreen.statistic.compiled import compiled
 
 #: A class's pool gives p-values down to this many draws from its top. Its tail takes over there.
 TOP_DRAWS = 256
@@ -37,7 +38,8 @@ class Counts:
         least, most = int(keys.min(initial=0)), int(keys.max(initial=0))
         if most - least > 2 * len(keys):  # Sorting then beats a mostly empty table.
             return cls(*np.unique(keys.astype(np.int32, copy=False), return_counts=True))
-        counts = np.bincount(np.subtract(keys, least, dtype=np.intp))
+        counts = np.zeros(most - least + 1, np.int64)
+        _count(keys.astype(np.int32, copy=False), least, counts)
         present = np.flatnonzero(counts)
         return cls((present + least).astype(np.int32), counts[present])
 
@@ -108,6 +110,12 @@ class Pool:
         counts = np.zeros(N_BINS, np.int64)
         counts[self.draws.keys[own] % N_BINS] = self.draws.counts[own]
         return counts[::-1].cumsum()[::-1]
+
+
+@compiled
+def _count(keys: np.ndarray, least: int, counts: np.ndarray) -> None:
+    for k in range(len(keys)):
+        counts[np.uint64(keys[k] - least)] += 1
 
 
 def score_keys(scores: Scores) -> np.ndarray:

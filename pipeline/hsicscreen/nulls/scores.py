@@ -22,12 +22,11 @@ NEAR_TIE = 0.02
 _F = np.float32
 #: Below this relative variance, every permutation gives the same statistic.
 _DEGENERATE = _F(1e-8)
-_LEAST_HALF_SKEWNESS, _MOST_HALF_SKEWNESS, _MOST_Z = _F(1 / 16), _F(1024), _F(1e6)
-_ROOT_HALF_BITS, _LOG_2 = int(_F(math.sqrt(0.5)).view(np.int32)), _F(math.log(2))
-#: A least-squares fit of (log(1 + t) - t)/t² for 1 + t between √½ and √2, highest power first.
-_LOG_SERIES = tuple(
-    map(_F, [-0.0974433, 0.1623019, -0.1737987, 0.199039, -0.2495787, 0.3333471, -0.5000067])
-)
+_MOST_HALF_SKEWNESS, _MOST_Z = _F(1024), _F(1e6)
+#: (u - log(1 + u))/u² is within 0.8% of (1 + au)/(2 + bu + au²), for these a and b.
+_A, _B = _F(0.125), _F(1.525)
+#: The bits of a float32, as a number, are within 0.03 of this line in its logarithm.
+_LOG_PER_BIT, _LOG_OF_NO_BITS = _F(math.log(2) / 2**23), _F(-126.957 * math.log(2))
 #: Halvings that find a threshold to the last digit of float32.
 _HALVINGS = 40
 
@@ -77,18 +76,6 @@ def thresholds_at(score: np.ndarray, moments: Moments, views: Views) -> np.ndarr
 
 
 @inlined
-def _log(x: _F) -> _F:
-    """To float32's accuracy, in arithmetic that vectorises."""
-    bits = _F(x).view(np.int32)
-    exponent = np.int32(np.int32(bits - _ROOT_HALF_BITS) >> 23)
-    mantissa = np.int32(bits - (exponent << 23)).view(_F)
-    t, series = mantissa - _F(1), _F(0)
-    for coefficient in _LOG_SERIES:
-        series = series * t + coefficient
-    return _F(exponent) * _LOG_2 + t + t * t * series
-
-
-@inlined
 def z_and_skewness(ratio: _F, variance: _F, third: _F) -> tuple[_F, _F]:
     """Those of a statistic, given over its mean. Both are 0 if no permutation changes it."""
     shrink = _F(1) / np.sqrt(variance) if variance > _DEGENERATE else _F(0)
@@ -97,16 +84,20 @@ def z_and_skewness(ratio: _F, variance: _F, third: _F) -> tuple[_F, _F]:
 
 @inlined
 def surprise_at(ratio: _F, z: _F, skewness: _F) -> _F:
-    """A statistic's surprise, before its penalty.
+    """A statistic's surprise, before its penalty, in arithmetic that vectorises.
 
-    Above the mean this is the leading term of the gamma tail (Lugannani and Rice, 1980), rounded
-    off near z = 0. Below the mean it only has to keep the statistics in order.
+    Above the mean this is the leading term of the gamma tail (Lugannani and Rice, 1980): with s
+    half the skewness and u = zs, (u - log(1 + u))/s² + log(z √(2π (1 + s²/6))), rounded off near
+    z = 0. Below the mean it only has to keep the statistics in order.
     """
-    s = min(max(skewness * _F(0.5), _LEAST_HALF_SKEWNESS), _MOST_HALF_SKEWNESS)
+    s = min(max(skewness * _F(0.5), _F(0)), _MOST_HALF_SKEWNESS)
     above, below = min(max(z, _F(0)), _MOST_Z), min(z, _F(0))
-    mills = (_F(1) + s * s * _F(1 / 6)) * (above * (above + s + _F(0.6)) + _F(0.7))
-    surprise = above * s - _log(_F(1) + above * s) + _F(0.5) * s * s * _log(_F(2 * math.pi) * mills)
-    surprise *= np.sqrt(min(max(ratio, _F(0)), _F(1))) / (s * s * (_F(1) + below * below))
+    u = above * s
+    square = (_F(2 * math.pi) + s * s * _F(math.pi / 3)) * (above * (above + _F(0.6)) + u + _F(0.7))
+    log = _F(_F(square).view(np.int32)) * _LOG_PER_BIT + _LOG_OF_NO_BITS
+    divisor = _F(2) + u * (_B + _A * u)
+    surprise = above * above * (_F(1) + _A * u) + _F(0.5) * log * divisor
+    surprise *= min(max(ratio, _F(0)), _F(1)) / (divisor + _F(2) * below * below)
     return _F(0) if (z == 0) & (skewness == 0) else surprise
 
 

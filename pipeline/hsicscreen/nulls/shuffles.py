@@ -9,9 +9,6 @@ from hsicscreen.statistic.blocks import Features
 from hsicscreen.statistic.compiled import compiled
 from hsicscreen.statistic.strata import Strata
 
-#: Thinning keeps runs of this many samples together, so that small strata stay whole.
-_RUN = 32
-
 
 def seeds_for(count: int, *identity: int) -> np.ndarray:
     """Seeds that follow from the run's seed and a task's identity, and from nothing else."""
@@ -56,14 +53,6 @@ def swap_partners(strata: Strata, samples: np.ndarray) -> tuple[np.ndarray, np.n
     """The samples that each of these may swap with: the first of them, and how many they are."""
     stratum = strata.bounds.searchsorted(samples, side="right") - 1
     return strata.bounds[stratum], strata.sizes[stratum]
-
-
-def thinning(strata: Strata, count: int, rng: np.random.Generator) -> np.ndarray:
-    """About that many samples, in rising order, with strata like the whole's."""
-    order = np.arange(strata.n, dtype=np.uint32)
-    permute(order, strata.bounds, rng.integers(2**64, dtype=np.uint64))
-    runs = rng.choice(strata.n // _RUN, min(count, strata.n) // _RUN, replace=False)
-    return np.sort(order[_RUN * runs[:, None] + np.arange(_RUN)], axis=None)
 
 
 @compiled

@@ -21,7 +21,7 @@ from hsicscreen.nulls.scores import (
 from hsicscreen.nulls.shuffles import joint_seeds, shuffled
 from hsicscreen.statistic.bands import Strip, strips
 from hsicscreen.statistic.blocks import Block
-from hsicscreen.statistic.compiled import compiled, inlined
+from hsicscreen.statistic.compiled import bare, inlined
 from hsicscreen.statistic.moments import cumulants, moment_form
 from hsicscreen.statistic.strata import Strata
 from hsicscreen.statistic.views import Views
@@ -30,7 +30,7 @@ from hsicscreen.statistic.views import Views
 _WORTH_RESCORING = SCORE_PER_ROOT * np.sqrt(1.8)
 #: That is dear, so a shard draws on its own overlap only one irregular pair in this many, or as
 #: many as make up this many samples.
-_PAIRS_PER_OWN_DRAW, _OWN_DRAW_SAMPLES = 10, 1_000_000
+_PAIRS_PER_OWN_DRAW, _OWN_DRAW_SAMPLES = 10, 100_000
 #: Samples in one product of null weights, which bounds memory on tall tables.
 _WEIGHED_SAMPLES = 4096
 
@@ -128,9 +128,10 @@ def _score(left: Block, right: Block, scoring: Scoring, deflate: bool) -> Scores
         if overlaps:
             n[places] = strip.n
             rest += classes.overlap_part(overlaps.kind, strip.n)
+        work = np.empty((2 + len(strip.sums), rest.shape[1]), np.float32)
         variables = weighted[across], summary[..., down].copy(), across.start, down.start
         sums = strip.sums, *means.of(strip, overlaps), rest
-        _score_strip(*sums, *variables, views, scores.winner, scores.null_class)
+        _score_strip(*sums, *variables, views, scores.winner, scores.null_class, work)
     return scores
 
 
@@ -183,7 +184,7 @@ def _within_strata(left: Block, right: Block, scoring: Scoring) -> np.ndarray:
     return sums
 
 
-@compiled
+@bare
 def _score_strip(
     sums: np.ndarray,
     mean_factors: np.ndarray,
@@ -196,11 +197,11 @@ def _score_strip(
     views: Views,
     winners: Winner,
     null_class: np.ndarray,
+    work: np.ndarray,
 ) -> None:
-    """Fill a strip's part of the last two. `summary` has the variables along its last axis."""
+    """Fill a strip's part of `winners` and `null_class`. The last axis of `summary` is y."""
     width = sums.shape[2]
-    surprise, z = np.empty(width, np.float32), np.empty(width, np.float32)
-    skewness = np.empty((len(sums), width), np.float32)
+    surprise, z, skewness = work[0], work[1], work[2:]
     for x in range(sums.shape[1]):
         row, down, line = first_x + x, slice(first_y, first_y + width), min(x, means.shape[1] - 1)
         winner = Winner(winners.score[row][down], winners.z[row][down], winners.number[row][down])

@@ -1,22 +1,18 @@
 """A random walk over one pair's permutations that stays above a cut."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from hsicscreen.nulls.overlap import Pair
-from hsicscreen.nulls.shuffles import swap_partners, thinning
+from hsicscreen.nulls.shuffles import swap_partners
+from hsicscreen.nulls.standin import weights_of
 from hsicscreen.statistic.bits import below, next_bits
-from hsicscreen.statistic.blocks import Features
 from hsicscreen.statistic.compiled import inlined, inner
 
 #: Even a tiny or sparse pair makes this many swaps, as few of them succeed far out in the tail.
 _LEAST_SWAPS = 96
-#: With this many samples that matter, and this many features, a score's law has settled: more of
-#: either barely change it.
-AMPLE_SAMPLES, AMPLE_RANK = 1600, 16
-#: Samples are picked from a list with this many places for each that matters.
+#: Samples are picked from a list with this many places for each.
 _PLACES_EACH = 4
 
 
@@ -39,35 +35,6 @@ class Walk(NamedTuple):
     swaps: int
 
 
-def stand_in(pair: Pair, rng: np.random.Generator) -> Pair:
-    """The pair itself, or a permutation of a smaller one whose score has nearly the same law.
-
-    A tall pair keeps enough samples for those that matter to its lumpier variable to be ample, and
-    more if the other is lumpy too. So a tail's cost grows with neither rows nor categories.
-    """
-    smaller = pair
-    if max(side.depths[0, -1] for side in (pair.x, pair.y)) > AMPLE_RANK:
-        smaller = pair.leading(AMPLE_RANK)
-    if (n := pair.strata.n) > 2 * AMPLE_SAMPLES:
-        smooth, lumpy = sorted(_kurtosis(side) for side in (smaller.x, smaller.y))
-        count = int(max(1, lumpy * math.sqrt(smooth) / 2) * AMPLE_SAMPLES)
-        if 2 * count < n:
-            smaller = smaller.among(thinning(pair.strata, count, rng))
-    return pair if smaller is pair else smaller.permuted(rng.integers(2**64, dtype=np.uint64))
-
-
-def _kurtosis(side: Features) -> float:
-    """The samples over those that matter, at the shallowest depth or the deepest."""
-    table = side.tables.of(0)
-    counts = np.bincount(side.rows[0], minlength=len(table)) / side.rows.shape[1]
-    kurtosis = 1.0
-    for rank in np.unique(side.depths[0, [0, -1]]):
-        features = table[:, :rank] * side.units.of(0)[:, :rank]
-        lengths = np.square(features - (counts @ features).astype(np.float32)).sum(axis=1)
-        kurtosis = max(kurtosis, counts @ lengths**2 / ((counts @ lengths) ** 2 or 1.0))
-    return kurtosis
-
-
 def plan_walk(pair: Pair, rng: np.random.Generator) -> Walk:
     """A walk whose first state, the samples in order, is the pair as it is."""
     f, g = pair.centred(pair.x), pair.centred(pair.y)
@@ -83,7 +50,7 @@ def plan_walk(pair: Pair, rng: np.random.Generator) -> Walk:
         (*_weights(g, columns.min()), g.T.take(b, 1)),
     )
     (size, weights, x), (_, _, y) = sorted(sides, key=lambda side: side[0])
-    places = _PLACES_EACH * min(len(x), max(AMPLE_SAMPLES, int(size)))
+    places = _PLACES_EACH * len(x)
     picks = weights.cumsum()[:-1].searchsorted((np.arange(places) + rng.random()) / places)
     firsts, counts = (part.astype(np.uint64) for part in swap_partners(pair.strata, picks))
     swaps = swaps_per_walk(len(x), size)
@@ -104,10 +71,9 @@ def swaps_per_walk(n: int, size: float) -> int:
 
 
 def _weights(features: np.ndarray, shallow: int) -> tuple[float, np.ndarray]:
-    """How many samples matter, and each one's weight: half in the shallowest view, half in all."""
-    squares = features**2 + 1e-300
-    parts = squares[:shallow].sum(axis=0), squares.sum(axis=0)
-    weights = parts[0] / (2 * parts[0].sum()) + parts[1] / (2 * parts[1].sum())
+    """How many samples matter, and each one's share of the weight."""
+    n = features.shape[1]
+    weights = weights_of(features, shallow, np.full(n, 1 / n)) / n
     return 1 / (weights @ weights), weights
 
 

@@ -11,7 +11,7 @@ from hsicscreen.nulls.overlap import Pair
 from hsicscreen.nulls.pvalues import own_tail
 from hsicscreen.nulls.resampling import exceedance_thresholds, null_draws
 from hsicscreen.nulls.scores import Moments, surprise_of, winner_of
-from hsicscreen.nulls.walk import AMPLE_RANK
+from hsicscreen.nulls.standin import AMPLE_RANK
 from hsicscreen.pair.dense import DensePair
 from hsicscreen.pair.estimate import FEWEST_UNBIASED, Bandwidth, Estimator, estimates
 from hsicscreen.pair.grams import shared_points

@@ -20,7 +20,7 @@ from hsicscreen.nulls.pvalues import OwnTails
 from hsicscreen.nulls.resampling import expected_draws
 from hsicscreen.nulls.scores import N_BINS
 from hsicscreen.nulls.splitting import Reach, expected_swaps
-from hsicscreen.nulls.walk import AMPLE_RANK, AMPLE_SAMPLES
+from hsicscreen.nulls.standin import AMPLE_RANK, AMPLE_SAMPLES
 from hsicscreen.run.pairset import PairSet, Tile
 from hsicscreen.settings import Settings
 from hsicscreen.statistic.recipe import Recipe
@@ -34,6 +34,8 @@ _SHARD_SEEDS, _TAIL_SEEDS, _TILE_SEEDS, _ORDER_SEEDS = range(4)
 _MULTIPLY_ADD, _INTEGER_MULTIPLY_ADD, _SCORE = 2.2e-11, 3e-12, 4e-8
 _VALUE, _SHUFFLED_VALUE, _PASSED_VALUE = 5e-7, 1.2e-8, 3e-9
 _SWAP, _SWAPPED_ENTRY = 2e-8, 3e-10
+#: Gaps multiply the effort of a pair by this.
+_WITH_GAPS = 2.5
 #: The features that a single kernel's test gives a smooth variable.
 _TYPICAL_RANK = 6
 
@@ -69,7 +71,7 @@ _PIECE_PAIRS, _PIECE_EFFORT = 8, 1.0
 _WISHED_DEPTH, _SPARE_SWAPS = 1e-9, 100_000
 #: A tall table's pair that follows its own tail takes this effort, and all tails of a class take
 #: this much. With gaps there are about this many classes.
-_OWN_TAIL_EFFORT, _CLASS_EFFORT, _CLASSES_WITH_GAPS = 0.012, 0.3, 20
+_OWN_TAIL_EFFORT, _CLASS_EFFORT, _CLASSES_WITH_GAPS = 0.008, 0.15, 30
 #: Lumpy pairs that a screen checks against their own permutations: this many, or this share.
 _CHECKS, _CHECKS_PER_PAIR = 2000, 1e-5
 
@@ -143,7 +145,7 @@ class Budget:
         )
         pooling = draws * (effort + 2 * n * _SHUFFLED_VALUE / widest_shard(n)) + _CLASS_EFFORT
         if self.recipe.least_observed < 1:
-            pooling = 3 * pooling + _CLASSES_WITH_GAPS * _CLASS_EFFORT
+            pooling = 2 * pooling + _CLASSES_WITH_GAPS * _CLASS_EFFORT
         is_tall = n > 2 * AMPLE_SAMPLES
         return 0 if is_tall and pairs * (_OWN_TAIL_EFFORT + n * _PASSED_VALUE) < pooling else draws
 
@@ -248,7 +250,8 @@ def widest_shard(n: int) -> int:
 
 def _pair_effort(n: int, depths: np.ndarray, recipe: Recipe) -> float:
     multiply_add = _INTEGER_MULTIPLY_ADD if recipe.multiscale else _MULTIPLY_ADD
-    return n * recipe.views.entries(depths) * multiply_add + _SCORE
+    effort = n * recipe.views.entries(depths) * multiply_add + _SCORE
+    return effort * (_WITH_GAPS if recipe.least_observed < 1 else 1)
 
 
 def _most_variables(n: int, values: int) -> float:

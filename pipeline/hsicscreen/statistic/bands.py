@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hsicscreen.statistic.blocks import Features
-from hsicscreen.statistic.compiled import compiled, inlined
+from hsicscreen.statistic.compiled import bare, compiled, inlined
 from hsicscreen.statistic.integers import MOST_SAMPLES, QUAD, Multiplier
 from hsicscreen.statistic.products import Side
 from hsicscreen.statistic.views import Views
@@ -166,11 +166,12 @@ def _strip(
     shape, of_masks = (len(x), len(y)), next(products)
     sums = np.empty((len(views.x_depth), *shape), np.float32)
     shift_x, shift_y = np.zeros((2, (len(x.bands) - 1) * has_gaps, *shape), np.float32)
+    work = np.empty((len(x.bands), len(y)), np.float32)
     totals_y = of_masks if has_gaps else y.totals[None]
     for depth, product in enumerate(products):
         own = x.bands[depth + 1]
         features = x.offsets[depth + 1], x.weights[own], x.means[own]
-        _add_band(product, *features, totals_y, y.columns, views, depth, sums, shift_x)
+        _add_band(product, *features, totals_y, y.columns, views, depth, sums, shift_x, work)
     if has_gaps:
         _shifts_of_columns(totals_y, y.columns, shift_y)
     return Strip(x.variables, y.variables, sums, totals_y[:, : len(y)], shift_x, shift_y)
@@ -218,7 +219,7 @@ def _fill(target: np.ndarray, value: np.float32) -> None:
         target[y] = value
 
 
-@compiled
+@bare
 def _add_band(
     product: np.ndarray,
     offsets: np.ndarray,
@@ -230,17 +231,18 @@ def _add_band(
     depth: int,
     sums: np.ndarray,
     shift: np.ndarray,
+    work: np.ndarray,
 ) -> None:
     """Add one band of x to the views that hold it. `shift` is empty unless there are gaps."""
     width, has_gaps, reach = sums.shape[2], len(shift) > 0, 0
     for view in range(len(sums)):
         if views.x_depth[view] >= depth:
             reach = max(reach, views.y_depth[view] + 1)
-    lines, means = np.empty((reach, width), np.float32), np.empty(width, np.float32)
+    means, lines = work[0], work[1 : 1 + reach]
     for x in range(sums.shape[1]):
         totals = totals_y[x if has_gaps else 0]
-        for line in lines:
-            _fill(line, np.float32(0))
+        for below in range(reach):
+            _fill(lines[below], np.float32(0))
         if has_gaps and depth:
             _add(shift[depth - 1, x], shift[depth, x])
         for a in range(offsets[x], offsets[x + 1]):

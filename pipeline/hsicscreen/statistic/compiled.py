@@ -54,17 +54,22 @@ class _Cache(FunctionCache):
             super().save_overload(sig, data)
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, **options: Any) -> Function:
     """Compile with numba, without the GIL, and cache the result on disk where that is allowed."""
-    dispatcher: Any = numba.njit(**_OPTIONS)(function)
+    dispatcher: Any = numba.njit(**_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # Both the installation and the home folder are read-only.
         dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
 
+def bare(function: Function) -> Function:
+    """Compile a function that makes no array. Counting references costs more than a short loop."""
+    return compiled(function, _nrt=False)
+
+
 def inlined(function: Function) -> Function:
-    """Like `inner`, but written out in its callers, whose loops can then be vectorised."""
-    return cast(Function, numba.njit(**_INNER_OPTIONS, forceinline=True)(function))
+    """A bare, inner function that is written out in its callers, whose loops can then vectorise."""
+    return cast(Function, numba.njit(**_INNER_OPTIONS, forceinline=True, _nrt=False)(function))
 
 
 def inner(function: Function) -> Function:
