@@ -50,7 +50,8 @@ class HSICTestResult:
     n : int
         The samples at which both x and y are observed.
     scale : str or None
-        With the multiscale kernel, the scale of the view that won. The estimates are the
+        With the multiscale kernel, the scale of the view that won. It does not name a shape: any
+        strong dependence, a line too, shows most in the fine views. The estimates are the
         Gaussian kernel's.
     """
 
@@ -128,10 +129,8 @@ def hsic_test(
     if inputs.multiscale:
         winner = winner_of(law.moments, law.views)
         drawn = winner_of(law.moments._replace(statistic=draws[0]), law.views)
-        scale, observed = (
-            SCALES[law.views.scale[winner.number[0]]],
-            surprise_of(winner.score).item(),
-        )
+        scale = SCALES[law.views.scale[winner.number[0]]] if law.pair else None
+        observed = surprise_of(winner.score.astype(float)).item()
         null_values = surprise_of(drawn.score.astype(float))
     else:  # Features that the test leaves out add nearly the same to every resample as to the pair.
         anchor, at_anchor = (
@@ -165,12 +164,13 @@ class _Law:
             return self.dense.draws(count, bootstrap, rng)[None]
         if self.pair:
             return null_draws(self.pair, count, bootstrap, int(rng.integers(2**63))).astype(float)
-        return np.zeros((1, count))
+        return np.ones((1, count))
 
 
 def _law_of(inputs: Inputs) -> _Law:
     if inputs.is_constant:
-        return _Law(Moments(*np.zeros((len(Moments._fields), 1, 1))))
+        one, zero = np.ones((1, 1)), np.zeros((1, 1))
+        return _Law(Moments(statistic=one, mean=one, variance=zero, third=zero))
     if not all(variable.column_kernel for variable in inputs.variables):
         dense = DensePair.of(inputs)
         moments = dense.features.moments()

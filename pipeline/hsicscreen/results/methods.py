@@ -1,12 +1,21 @@
 """A paragraph for a paper, saying what this screen did."""
 
+import numpy as np
 import pandas as pd
 
 from hsicscreen.results.text import printable
-from hsicscreen.statistic.kernels import FAMILIES
+from hsicscreen.statistic.kernels import Kernel
+from hsicscreen.statistic.views import DEGREES, MULTISCALE
 from hsicscreen.store.manifest import Manifest
 
-_MULTISCALE = "the best of several kernel scales, with the choice included in the null"
+_THREE_KERNELS = "the best of three kernels, with the choice included in the null"
+_VIEWS = (
+    "Each numeric variable was expanded in orthonormal polynomials of its bounded normal scores,"
+    " which depend on its ranks alone. A pair's statistic was the most significant of seven HSIC"
+    " statistics, whose kernels keep those polynomials up to degrees {degrees}. The first, which"
+    " tests for a monotone trend, had weight {weight:.2g} and the others shared the rest; the"
+    " choice among them was included in the null."
+)
 _NULLS = {
     "pooled": (
         "a permutation null pooled over pairs with similar marginal distributions, whose tail was"
@@ -20,12 +29,7 @@ _ADJUSTMENTS = {"bh": "Benjamini and Hochberg (1995)", "by": "Benjamini and Yeku
 
 def methods_paragraph(manifest: Manifest, kept: pd.DataFrame) -> str:
     settings = manifest.settings
-    family = FAMILIES.get(settings["kernel"])
-    kernel = family.phrase if family else _MULTISCALE
-    if settings["bandwidth"]:
-        kernel += f" of bandwidth {settings['bandwidth']:g}"
-    elif family and family.has_bandwidth:
-        kernel += ", with each variable's bandwidth set by its median non-zero pairwise distance"
+    kernel = f"{'ranked and ' if settings['ranks'] else ''}given {_kernel(manifest)}"
     covariates = ", ".join(map(printable, manifest.covariates or settings["covariates"]))
     categorical, gaps = (
         (kept["kind"] == "categorical").any(),
@@ -36,16 +40,36 @@ def methods_paragraph(manifest: Manifest, kept: pd.DataFrame) -> str:
         f" {manifest.n_samples:,} samples for dependence with the Hilbert–Schmidt independence"
         " criterion (HSIC; Gretton et al. 2005), using hsicscreen"
         f" {manifest.versions['hsicscreen']}.",
-        f"Numeric variables were {'ranked and ' if settings['ranks'] else ''}given {kernel}.",
+        _views() if manifest.has_views else f"Numeric variables were {kernel}.",
         categorical and "Categorical variables were given the delta kernel.",
         gaps and "Each pair used the samples observed in both variables; nothing was imputed.",
         settings["strata"] and f"Samples were compared only within levels of {settings['strata']}.",
         covariates and f"Kernel features were approximately adjusted for {covariates}.",
         f"Effect sizes are normalised HSIC from the {manifest.estimator} estimator, computed"
         f" {'at full rank' if settings['exact'] else 'from low-rank kernel factors'}.",
-        f"P-values test the biased statistic against {_NULLS[settings['null']].format(**settings)}"
-        f" (seed {manifest.seed}).",
+        manifest.has_views and f"For these, numeric variables were {kernel}.",
+        f"P-values compare the {'test' if manifest.has_views else 'biased'} statistic with"
+        f" {_NULLS[settings['null']].format(**settings)} (seed {manifest.seed}).",
         f"They were adjusted over all tests by the method of {_ADJUSTMENTS[settings['adjust']]},"
         f" and {manifest.n_discoveries:,} pairs had q ≤ {settings['alpha']:g}.",
     ]
     return " ".join(sentence for sentence in sentences if sentence)
+
+
+def _kernel(manifest: Manifest) -> str:
+    """That of the estimates."""
+    if manifest.has_three_kernels:
+        return _THREE_KERNELS
+    settings = manifest.settings
+    kernel = Kernel.of_estimates(settings["kernel"], settings["bandwidth"], settings["ranks"])
+    if kernel.bandwidth:
+        return f"{kernel.family.phrase} of bandwidth {kernel.bandwidth:g}"
+    rule = ", with each variable's bandwidth set by its median non-zero pairwise distance"
+    return kernel.family.phrase + rule * kernel.family.has_bandwidth
+
+
+def _views() -> str:
+    depths = zip(MULTISCALE.x_depth, MULTISCALE.y_depth, strict=True)
+    *others, last = (f"{DEGREES[x]} × {DEGREES[y]}" for x, y in depths)
+    weight = 1 / np.exp(-MULTISCALE.penalty).sum()
+    return _VIEWS.format(degrees=f"{', '.join(others)} and {last}", weight=weight)

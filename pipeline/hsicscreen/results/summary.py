@@ -28,7 +28,7 @@ def facts(manifest: Manifest, variables: pd.DataFrame) -> list[tuple[str, str]]:
             f"{manifest.n_discoveries:,} at q <= {settings['alpha']:g}"
             f" ({settings['adjust'].upper()}, {settings['null']} null)"
         ),
-        "Statistic": f"{manifest.estimator} estimator, {settings['kernel']} kernel",
+        "Statistic": _statistic(manifest),
     }
     if manifest.n_rows < manifest.n_pairs:
         lines["Rows kept"] = f"{manifest.n_rows:,}"
@@ -36,6 +36,14 @@ def facts(manifest: Manifest, variables: pd.DataFrame) -> list[tuple[str, str]]:
         lines["Left out"] = _left_out(variables)
     read_as = (("Read", printable(line)) for line in manifest.read_as)
     return [*read_as, *lines.items(), *(("Note", note) for note in manifest.notes)]
+
+
+def _statistic(manifest: Manifest) -> str:
+    estimator, kernel = manifest.estimator, manifest.settings["kernel"]
+    if manifest.has_views:
+        return f"multiscale test of ranks; nhsic from the gaussian kernel, {estimator} estimator"
+    kernels = "best of three kernels" if manifest.has_three_kernels else f"{kernel} kernel"
+    return f"{estimator} estimator, {kernels}"
 
 
 def _left_out(variables: pd.DataFrame) -> str:

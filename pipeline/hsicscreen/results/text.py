@@ -50,7 +50,8 @@ def remarks(hits: pd.DataFrame, stored: StoredScreen) -> list[str]:
     lines = []
     if not hits.empty:
         less = "excess is nhsic less the larger squared correlation. " if nonlinear else ""
-        lines.append(f"{less}nhsic is from the {manifest.estimator} estimator.")
+        kernel = " and the Gaussian kernel" if manifest.has_views else ""
+        lines.append(f"{less}nhsic is from the {manifest.estimator} estimator{kernel}.")
     elif not manifest.n_tests:
         lines.append("No pair could be tested. Pairs must share --min-samples samples.")
     elif not manifest.n_discoveries:

@@ -156,9 +156,12 @@ def _choose_screen(path: Path, fresh: Manifest, overwrite: bool) -> Folder:
     stored = [Folder(path, Manifest.read(path), path)] if (path / MANIFEST).exists() else []
     sweep(path, deep=False)
     if stored and not overwrite and (differences := stored[0].manifest.differences(fresh)):
+        is_gaussian = stored[0].manifest.settings.get("kernel") == "gaussian"
+        keeps = is_gaussian and fresh.has_views and len(differences) == 1
         raise InputError(
             "\n  ".join([f"{path} holds a different screen:", *differences])
-            + "\nChoose another folder, or replace that screen with --overwrite."
+            + ("\nAdd --kernel gaussian to keep it, choose" if keeps else "\nChoose")
+            + " another folder, or replace that screen with --overwrite."
         )
     for folder in (*stored, *successors(path)):
         manifest = folder.manifest

@@ -11,7 +11,7 @@ from hsicscreen.errors import InputError
 from hsicscreen.settings import resolve
 from hsicscreen.store.atomic import atomic, sync
 
-#: Format 1 lacks `read_as`, `covariates` and `freedom`.
+#: Format 1 lacks `read_as`, `covariates` and `freedom`, and its multiscale test is another one.
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 #: Holds a whole screen while its files take the place of the folder's, one at a time.
@@ -70,6 +70,16 @@ class Manifest(BaseModel):
     #: Seconds by stage.
     timings: dict[str, float] = {}
 
+    @property
+    def has_views(self) -> bool:
+        """Whether its test is the seven views of rank polynomials."""
+        return self.settings.get("kernel") == "multiscale" and self.format_version > 1
+
+    @property
+    def has_three_kernels(self) -> bool:
+        """Whether its test, and each pair's estimates, are the best of three kernels."""
+        return self.settings.get("kernel") == "multiscale" and not self.has_views
+
     def differences(self, other: "Manifest") -> list[str]:
         """Why `other` would not give this screen's rows, a line for each reason."""
         defaults = resolve({}).recorded()  # For the settings that are newer than a manifest.
@@ -77,6 +87,8 @@ class Manifest(BaseModel):
             f"{name}: was {json.dumps(was)}, now {json.dumps(now)}"
             for name, was, now in _changes(defaults | self.settings, defaults | other.settings)
         ]
+        if self.has_three_kernels and other.has_views:
+            lines.append("kernel: multiscale was the best of three kernels, and is now seven views")
         for role, was, now in _changes(self._fingerprints(), other._fingerprints()):
             change = "other contents than before" if was and now else "removed" if was else "added"
             lines.append(f"{role}: {change}")

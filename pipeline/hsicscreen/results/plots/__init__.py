@@ -100,8 +100,9 @@ class Plots:
     def null(
         self, x: str, y: str, *, resamples: int = 1999, ax: Axes | None = None, data: Any = None
     ) -> Axes:
-        """One pair's own permutation null, with the observed HSIC marked.
+        """One pair's own permutation null, with the observed value marked.
 
+        That is the best view's surprise under the multiscale test, and HSIC under a single kernel.
         This is a fresh `hsic_test` with the screen's kernel, and with no strata or covariates. Over
         5,000 samples are cut to a random 5,000. The title says when either applies.
         """
@@ -110,6 +111,8 @@ class Plots:
         settings = self._result.manifest.settings
         pair = self._values(x, y, data).dropna()
         caveats = ["unadjusted"] if self._result.stored.adjusts else []
+        if self._result.manifest.has_three_kernels:
+            caveats.append("another test than the screen's")
         if len(pair) > NULL_SAMPLES:
             caveats.append(f"{NULL_SAMPLES:,} of {len(pair):,} samples")
             pair = pair.sample(NULL_SAMPLES, random_state=np.random.default_rng(settings["seed"]))

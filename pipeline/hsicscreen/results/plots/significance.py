@@ -53,7 +53,7 @@ def draw_qq(ax: Axes, counts: pd.DataFrame, alpha: float) -> Axes:
 def draw_null(ax: Axes, test: "HSICTestResult", names: list[str], caveats: list[str]) -> Axes:
     """If no shuffle reaches the observed value, the shuffles only bound the p-value."""
     draws = test.null_distribution
-    if not np.isfinite([*draws, test.statistic]).all():
+    if not np.isfinite([*draws, test.observed]).all():
         return say(ax, "HSIC overflows in these units")
     relation = "≤" if round(test.pvalue * (1 + len(draws))) == 1 else "="
     ax.hist(
@@ -65,6 +65,5 @@ def draw_null(ax: Axes, test: "HSICTestResult", names: list[str], caveats: list[
     ax.xaxis.set_major_locator(MaxNLocator(5))
     ax.margins(y=0.25)
     ax.legend(fontsize="small", loc="upper center", edgecolor="none", framealpha=0.9)
-    return finish(
-        ax, "surprise of the best view" if test.scale else f"HSIC ({test.estimator})", "shuffles"
-    )
+    label = "best view's surprise, about −ln p" if test.scale else f"HSIC ({test.estimator})"
+    return finish(ax, label, "shuffles")
