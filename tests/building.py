@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 
 import hsicscreen
+from hsicscreen.nulls.overlap import Pair
 from hsicscreen.statistic.design import make_design
 from hsicscreen.statistic.factors import make_factors
 from hsicscreen.statistic.features import make_block
 from hsicscreen.statistic.kernels import Kernel
 from hsicscreen.statistic.recipe import Recipe
+from hsicscreen.statistic.views import MULTISCALE, SINGLE
 
 
 def recipe_of(values, kernel, **recipe):
@@ -32,6 +34,14 @@ def block_of(columns, kernel="multiscale", design=None, categorical=(), **recipe
 def factored(columns, kernel="gaussian", design=None, categorical=(), **recipe):
     """Factors for the estimates."""
     return _made(make_factors, columns, kernel, design, categorical, recipe)
+
+
+def pair_of(columns, kernel="multiscale", design=None, **recipe):
+    """Two columns on the samples that they share."""
+    design = design or make_design(len(columns[0]))
+    features = block_of(columns, kernel, design, **recipe).features
+    views = MULTISCALE if kernel == "multiscale" else SINGLE
+    return Pair.of(features, 0, features, 1, design.strata, views)
 
 
 def screened(table, **options):

@@ -1,6 +1,7 @@
 """Textbook HSIC on dense matrices. It imports none of the code that it checks."""
 
 import numpy as np
+from scipy import stats
 
 
 def bandwidth(x):
@@ -54,3 +55,57 @@ def hsic(x, y, kernel="gaussian", unbiased=False, sigma=None, kernel_y=None):
     k, l = gram(x, kernel, sigma)[shared], gram(y, kernel_y or kernel, sigma)[shared]  # noqa: E741
     value = estimate(k, l, unbiased)
     return value, value / np.sqrt(estimate(k, k, unbiased) * estimate(l, l, unbiased))
+
+
+#: Each view of the multiscale test: the degrees of x and of y, its scale and its weight.
+VIEWS = [
+    (1, 1, "monotone", 0.9),
+    *[(a, b, "broad", 0.1 / 6) for a, b in [(2, 2), (4, 1), (1, 4)]],
+    *[(a, b, "fine", 0.1 / 6) for a, b in [(4, 4), (12, 1), (1, 12)]],
+]
+
+
+def bounded_scores(x):
+    ranks = stats.rankdata(x, nan_policy="omit")
+    return np.tanh(stats.norm.ppf((ranks - 0.5) / np.count_nonzero(~np.isnan(x))) / 1.6)
+
+
+def rank_gram(x, degree):
+    """The Gram matrix of polynomials in the scores, orthonormal over the observed samples."""
+    seen = ~np.isnan(x)
+    degree = min(degree, len(set(x[seen])) - 1)
+    features = np.full((len(x), degree), np.nan)
+    powers = np.polynomial.legendre.legvander(bounded_scores(x)[seen], degree)
+    features[seen] = np.linalg.qr(powers)[0][:, 1:]
+    return features @ features.T
+
+
+def view_grams(x, y, categorical=(False, False), strata=None):
+    """Each view's two Gram matrices on the shared samples, centred within strata."""
+    shared = ~np.isnan(x) & ~np.isnan(y)
+    strata = np.zeros(len(x)) if strata is None else strata
+    same = strata[shared, None] == strata[shared]
+    centring = np.eye(len(same)) - same / same.sum(axis=1)
+
+    def side(values, is_categorical, degree):
+        k = gram(values, "delta") if is_categorical else rank_gram(values, degree)
+        return centring @ k[np.ix_(shared, shared)] @ centring
+
+    return [(side(x, categorical[0], a), side(y, categorical[1], b)) for a, b, *_ in VIEWS]
+
+
+def permutation_mean(a, b, strata=None):
+    """Of the inner product of two centred Gram matrices, under shuffles within strata."""
+    strata = np.zeros(len(a)) if strata is None else strata
+    cells = [strata == label for label in set(strata)]
+    return sum(a.diagonal()[c].sum() * b.diagonal()[c].sum() / (c.sum() - 1) for c in cells)
+
+
+def relative_spread(a, b):
+    """Its standard deviation over its mean, under free shuffles (Kazi-Aoual et al., 1995)."""
+    n = len(a)
+    whole, diagonal = 2 / ((n - 1) ** 2 * (n + 1) * (n - 2)), 1 / np.prod(n - np.arange(-1.0, 4))
+    for k in (a / a.trace(), b / b.trace()):
+        whole *= (n - 1) * np.vdot(k, k) - 1
+        diagonal *= n * (n + 1) * (k.diagonal() ** 2).sum() - (n - 1) * (1 + 2 * np.vdot(k, k))
+    return (n - 1) * np.sqrt(whole + diagonal)

@@ -160,10 +160,13 @@ class TestEstimate:
         assert found == pytest.approx(expected, rel=1e-8)
         assert peak < 100e6
 
-    def test_a_constant_shows_nothing(self):
+    @pytest.mark.filterwarnings("error")
+    @pytest.mark.parametrize("kernel", ["gaussian", "multiscale"])
+    def test_a_constant_shows_nothing(self, kernel):
         x, _ = curved()
-        test = hsic_test(x, np.ones(80))
-        assert (test.statistic, test.pvalue) == (0, 1)
+        test = hsic_test(x, np.ones(80), kernel=kernel)
+        assert (test.statistic, test.observed, test.pvalue, test.scale) == (0, 0, 1, None)
+        assert not test.null_distribution.any()
         assert np.isnan(test.nhsic)
 
 
@@ -204,7 +207,8 @@ class TestPValue:
     @pytest.mark.parametrize("kernel", [*KERNELS, "multiscale"])
     def test_is_the_share_of_the_null_distribution_beyond_the_statistic(self, kernel):
         test = hsic_test(*curved(noise=6), kernel=kernel, resamples=999, tail=False, rng=0)
-        assert test.pvalue == (1 + np.sum(test.null_distribution >= test.statistic)) / 1000
+        assert test.pvalue == (1 + np.sum(test.null_distribution >= test.observed)) / 1000
+        assert (test.observed == test.statistic) == (kernel != "multiscale")
 
     def test_is_the_same_for_both_estimators_and_the_unbiased_null_is_centred(self):
         biased, unbiased = (hsic_test(*curved(noise=6), estimator=e, rng=0) for e in ESTIMATORS)
@@ -240,6 +244,21 @@ class TestPValue:
         x, e = np.random.default_rng(0).uniform(-1, 1, size=(2, 200))
         test = hsic_test(x, np.sin(12 * x) + e, kernel="multiscale", resamples=999, tail=False)
         assert (test.scale, test.pvalue) == ("fine", 0.001)
+
+    def test_multiscale_agrees_with_a_default_screen(self, awkward):
+        noise = np.random.default_rng(0).normal(size=(3, 150))
+        x = awkward["normal"]
+        table = awkward.assign(line=x + 4 * noise[0], bowl=x**2 + 5 * noise[1], noise=noise[2])
+        options = {"null": "permutation", "early_stop": False, "resamples": 1999}
+        pairs = screen(table, progress=False, **options).pairs()
+        assert pairs["pvalue"].between(0.005, 0.5).sum() > 8
+        for row in pairs.itertuples():
+            test = hsic_test(
+                table[row.x], table[row.y], kernel="multiscale", resamples=1999, tail=False, rng=0
+            )
+            assert test.nhsic == pytest.approx(row.nhsic, abs=1e-3)
+            assert (test.scale, test.n) == (row.scale, row.n)
+            assert_same_proportion(test.pvalue, min(row.pvalue, 1), [1999, 1999])
 
     def test_one_seed_gives_one_result(self):
         first, again, other = (hsic_test(*curved(), resamples=99, rng=seed) for seed in (1, 1, 2))
@@ -346,7 +365,8 @@ class TestOtherPackages:
 
     def test_permutation_pvalues(self, data, records):
         path = data / "reference/continuous_n120.csv"
-        pvalues = screen(path, exact=True, null="permutation", early_stop=False).matrix("pvalue")
+        options = {"kernel": "gaussian", "exact": True, "null": "permutation", "early_stop": False}
+        pvalues = screen(path, **options).matrix("pvalue")
         permuted = [record for record in records if record["id"] == "dhsic_permutation"]
         assert len(permuted) > 10
         for record in permuted:

@@ -75,7 +75,7 @@ def test_changed_settings_are_refused_until_overwrite(table):
 
 
 def test_a_failed_task_gets_its_cause_and_exit_1(table, monkeypatch):
-    monkeypatch.setattr("hsicscreen.run.factoring.factor_block", lambda *_: 1 / 0)
+    monkeypatch.setattr("hsicscreen.run.factoring.make_block", lambda *_: 1 / 0)
     done = cli("run", table, "-o", "out", "--no-progress")
     assert done.exit_code == 1
     [line] = done.stderr.splitlines()

@@ -29,7 +29,7 @@ def test_top_prints_hits_to_standard_output_and_remarks_to_standard_error(folder
     assert [*first[:2], first[-1]] == ["rare", r"rare\x1b[2J", "*"]
     assert [*second[:2], second[-1]] == ["x", "line", "150"]
     assert "handful of samples" in outcome.stderr
-    assert "biased" in outcome.stderr
+    assert "biased estimator and the Gaussian kernel" in outcome.stderr
 
 
 def test_nonlinear_top_starts_with_the_parabola(folder):

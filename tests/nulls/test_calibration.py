@@ -21,11 +21,13 @@ def assert_calibrated(result, most=1.3, thresholds=THRESHOLDS):
 @pytest.mark.parametrize(
     ("marginal", "n", "kernel"),
     [
+        ("normal", 12, "multiscale"),
+        ("sparse counts", 200, "multiscale"),
+        ("mixed", 60, "multiscale"),
         ("normal", 12, "gaussian"),
         ("heavy tails", 100, "gaussian"),
         ("sparse counts", 200, "gaussian"),
         ("mixed", 60, "distance"),
-        ("mixed", 60, "multiscale"),
     ],
 )
 def test_independent_columns_give_uniform_pvalues(marginal, n, kernel):

@@ -1,14 +1,14 @@
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import ks_2samp
 
 import naive
-from building import block_of, rows
+from building import pair_of, rows
 from hsicscreen import InputError, hsic_test, screen
-from hsicscreen.nulls.overlap import Pair
 from hsicscreen.nulls.resampling import null_draws
-from hsicscreen.statistic.strata import Strata
 
 
 @pytest.mark.parametrize("bootstrap", [False, True])
@@ -20,11 +20,21 @@ def test_draws_follow_the_obvious_resampling(bootstrap):
         naive.estimate(*(g[np.ix_(*[rng.choice(25, 25, replace=bootstrap)] * 2)] for g in grams))
         for _ in range(3000)
     ]
-    block = block_of([x, y], exact_test=True)
-    draws = null_draws(Pair.of(block, 0, block, 1, Strata(np.array([0, 25]))), 3000, bootstrap, 0)[
-        0
-    ]
-    assert ks_2samp(draws * block.scales[0].norm.prod() / 25**2, obvious).pvalue > 0.001
+    (draws,) = null_draws(pair_of([x, y], "gaussian", exact_test=True), 3000, bootstrap, 0)
+    assert ks_2samp(draws / 25**2, obvious).pvalue > 0.001
+
+
+@pytest.mark.parametrize("gaps", [0, 0.2])
+def test_a_pairs_own_permutations_agree_with_the_pool(gaps):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 1))
+    table = np.hstack([x, 0.3 * x + rng.normal(size=(60, 5)), x**2 / 3 + rng.normal(size=(60, 5))])
+    table[rng.random(table.shape) < gaps] = np.nan
+    pooled, own = rows(table), rows(table, null="permutation", early_stop=False, resamples=4999)
+    measured = pooled.pvalue > 0.005
+    assert (measured & (pooled.pvalue < 0.1)).sum() >= 5
+    np.testing.assert_allclose(np.log(own.pvalue / pooled.pvalue)[measured], 0, atol=0.5)
+    assert (own.scale == pooled.scale).all()
 
 
 def test_a_perfect_pair_gets_one_over_the_resamples_plus_one():
@@ -39,16 +49,28 @@ def test_a_perfect_pair_gets_one_over_the_resamples_plus_one():
     [
         {"null": "permutation"},
         {"null": "permutation", "no_early_stop": True},
-        {"null": "permutation", "kernel": "multiscale"},
-        {"null": "bootstrap"},
+        {"null": "permutation", "kernel": "gaussian"},
+        {"null": "bootstrap", "kernel": "gaussian"},
+        pytest.param(
+            {"null": "bootstrap"},
+            marks=pytest.mark.xfail(strict=True, reason="it uses only half of a level of 0.05"),
+        ),
     ],
 )
 def test_independent_pairs_hold_their_level(options):
+    assert shares_of_the_level(**options) == pytest.approx(1, abs=0.3)
+
+
+def test_the_bootstrap_of_the_seven_views_errs_only_towards_caution():
+    assert (shares_of_the_level(null="bootstrap") < 1.1).all()
+
+
+@cache
+def shares_of_the_level(**options):
     table = np.random.default_rng(0).normal(size=(80, 70))
     table[:20, :10] = np.nan
     pvalues = rows(table, resamples=399, **options).pvalue
-    for t in (0.05, 0.2, 0.6):
-        assert 0.7 < (pvalues <= t).mean() / t < 1.3
+    return np.array([(pvalues <= t).mean() / t for t in (0.05, 0.2, 0.6)])
 
 
 @pytest.mark.parametrize("null", ["permutation", "bootstrap"])

@@ -1,10 +1,13 @@
 """Folders that earlier releases wrote. They are never regenerated."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
 import hsicscreen
+from hsicscreen.results.methods import methods_paragraph
+from hsicscreen.results.text import remarks
 
 
 def test_a_screen_of_format_1_opens_whole():
@@ -16,3 +19,16 @@ def test_a_screen_of_format_1_opens_whole():
     assert result.matrix("nhsic").loc["x", "square"] == pytest.approx(0.45365, abs=1e-5)
     assert result.variables["left_out"].notna().tolist() == [False, False, False, True]
     assert "80 samples × 3 variables" in result.summary()
+
+
+def test_its_multiscale_test_is_not_described_as_the_seven_views(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "format-1", tmp_path / "out")
+    manifest = hsicscreen.load(folder).manifest
+    manifest.settings["kernel"] = "multiscale"
+    manifest.write(folder)
+    result = hsicscreen.load(folder)
+    methods = methods_paragraph(manifest, result.stored.kept)
+    assert "best of three kernels" in methods and "best of three kernels" in result.summary()
+    page = result.report().read_text(encoding="utf-8")
+    for text in (page, result.summary(), *remarks(result.top(), result.stored)):
+        assert "seven" not in text and "gaussian" not in text.lower()

@@ -8,6 +8,7 @@ from matplotlib.text import Text
 from scipy.spatial.distance import pdist
 
 import hsicscreen
+from building import screened
 from hsicscreen.results.plots.network import layout
 from hsicscreen.results.plots.scatter import draw_pair
 
@@ -96,9 +97,18 @@ def test_histogram_covers_tests_whose_rows_were_dropped(nothing, result):
     assert result.plot.pvalues().patches[0].get_height() == pytest.approx(share)
 
 
-def test_null_marks_the_hsic_that_the_screen_reported(result):
-    observed = result.plot.null("<u>a</u>", "$x_1$", resamples=99).lines[0].get_xdata()[0]
-    assert observed == pytest.approx(result.pairs(among=["<u>a</u>", "$x_1$"])["hsic"][0], rel=0.01)
+def test_null_marks_the_hsic_that_a_gaussian_screen_reported(study):
+    result = screened(study[["<u>a</u>", "$x_1$"]], kernel="gaussian")
+    ax = result.plot.null("<u>a</u>", "$x_1$", resamples=99)
+    assert ax.lines[0].get_xdata()[0] == pytest.approx(result.pairs()["hsic"][0], rel=0.01)
+    assert ax.get_xlabel() == "HSIC (biased)"
+
+
+def test_null_marks_the_surprise_behind_the_pvalue_of_a_default_screen(result):
+    ax = result.plot.null("count", "other count", resamples=99)
+    pvalue = result.pairs(among=["count", "other count"])["pvalue"][0]
+    assert ax.lines[0].get_xdata()[0] == pytest.approx(-np.log(pvalue), rel=0.2)
+    assert "surprise" in ax.get_xlabel()
 
 
 def test_network_layout_keeps_nodes_apart():

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import hsicscreen
+from hsicscreen.results.methods import methods_paragraph
 
 NAMES = {"<u>a</u>", "$x_1$", "=1+1", "基因"}
 
@@ -74,7 +75,19 @@ def test_report_lists_what_was_left_out_and_what_was_done(report, result):
     assert "Variables left out" in text
     assert "We tested 77 pairs among 13 variables in 200 samples" in text
     assert "delta kernel" in text
+    assert "1 × 1, 2 × 2, 4 × 1, 1 × 4, 4 × 4, 12 × 1 and 1 × 12" in text
+    assert "had weight 0.9 and" in text
+    assert "For these, numeric variables were given a Gaussian kernel" in text
+    assert "multiscale test of ranks; nhsic from the gaussian kernel" in text
     assert f"{result.manifest.n_discoveries} pairs had q ≤ 0.05" in text
+
+
+def test_a_single_kernel_is_described_as_the_test_itself(study):
+    result = hsicscreen.screen(study.iloc[:, :3], kernel="laplace", ranks=True, progress=False)
+    methods = methods_paragraph(result.manifest, result.stored.kept)
+    assert "Numeric variables were ranked and given a Laplace kernel, with each" in methods
+    assert "polynomials" not in methods
+    assert "biased estimator, laplace kernel" in result.summary()
 
 
 def test_mostly_significant_screen_points_to_strata(nothing):

@@ -104,13 +104,13 @@ def test_a_process_that_reads_stays_within_its_projection(tmp_path):
 def test_a_job_that_cannot_fit_is_refused_before_any_work(
     tmp_path, monkeypatch, table, options, cause
 ):
-    monkeypatch.setattr(factoring, "factor_block", None)
+    monkeypatch.setattr(factoring, "make_block", None)
     with pytest.raises(hsicscreen.InputError, match=f"Raise --memory.*{cause}"):
         screened(table(), out=tmp_path / "out", **{"memory": "1GB"} | options)
     assert not (tmp_path / "out").exists()
 
 
 def test_a_plan_that_cannot_fit_is_refused_before_its_trial(monkeypatch):
-    monkeypatch.setattr(factoring, "factor_block", None)
+    monkeypatch.setattr(factoring, "make_block", None)
     with pytest.raises(hsicscreen.InputError, match="Factoring"):
         hsicscreen.plan(cauchy(100_000), strata="batch", memory="1GB")

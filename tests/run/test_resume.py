@@ -14,7 +14,7 @@ from interruptions import assert_same_results, kill_a_worker, running, write_tab
 
 @pytest.fixture(scope="module")
 def table(tmp_path_factory):
-    return write_table(tmp_path_factory.mktemp("table") / "table.parquet", 300, 1000)
+    return write_table(tmp_path_factory.mktemp("table") / "table.parquet", 400, 1000)
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +83,6 @@ def test_after_a_full_disk_only_unfinished_tasks_run_again(table, unbroken, out,
     assert describe_status(out).startswith("failed")
     is_full = False
     blocks = len(hsicscreen.screen(table, out, progress=False).manifest.layout["block_edges"]) - 1
-    results = [name for name in saved if name.startswith(("factored-", "tested-"))]
-    assert len(results) == len(set(results)) == blocks + blocks * (blocks + 1) // 2
+    results = [name for name in saved if name.startswith(("described-", "factored-", "tested-"))]
+    assert len(results) == len(set(results)) == 2 * blocks + blocks * (blocks + 1) // 2
     assert_same_results(out, unbroken)

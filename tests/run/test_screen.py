@@ -34,7 +34,7 @@ def test_the_folder_holds_every_pair_once_in_plain_parquet(table, tmp_path, smal
     pairs = pd.read_parquet(tmp_path / "pairs")
     x, y = (pairs[side].str[1:].astype(int) for side in "xy")
     assert sorted(zip(x, y, strict=True)) == list(zip(*np.triu_indices(90, 1), strict=True))
-    assert " ".join(pairs) == "x y n hsic nhsic z pvalue qvalue pearson spearman method"
+    assert " ".join(pairs) == "x y n hsic nhsic z pvalue qvalue pearson spearman method scale"
     np.testing.assert_allclose(pairs.qvalue, false_discovery_control(pairs.pvalue), rtol=1e-12)
     for k in range(0, len(pairs), 97):
         expected = naive.hsic(table[:, x[k]], table[:, y[k]])
@@ -57,6 +57,24 @@ def test_max_q_changes_no_row_that_it_keeps(table, adjust, small_blocks):
     np.testing.assert_allclose(everything.qvalue, expected, rtol=1e-12)
     assert 10 < len(kept) < 100
     pd.testing.assert_frame_equal(kept, everything.query("qvalue <= 0.05"), atol=1e-6)
+
+
+@pytest.mark.parametrize("form", ["complete", "gaps", "covariate"])
+def test_factoring_only_the_variables_of_kept_rows_changes_none_of_them(
+    form, monkeypatch, small_blocks
+):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.lognormal(size=(80, 120))).add_prefix("v")
+    table["v7"] += 3 * table.v110
+    table["v50"] = pd.qcut(table.v51, 4, labels=list("bdac"))
+    options = {"covariates": "v0"} if form == "covariate" else {}
+    if form == "gaps":
+        table = table.mask(rng.random(table.shape) < 0.1)
+    expected = rows(table, **options).query("qvalue <= 0.05")
+    assert {("v7", "v110"), ("v50", "v51")} <= set(expected.index)
+    monkeypatch.setattr(factoring, "_tiles_factor_fewer", lambda _: True)
+    monkeypatch.setattr(factoring, "_factor", None)
+    pd.testing.assert_frame_equal(rows(table, max_q=0.05, **options), expected, atol=1e-6)
 
 
 def test_rows_lost_to_a_poor_first_cut_are_recovered(table, monkeypatch, small_blocks):
@@ -135,25 +153,22 @@ def test_a_fixed_bandwidth_and_ranks_are_those_of_the_textbook():
     assert ranked.hsic.item() == pytest.approx(naive.hsic(*table.rank().T.to_numpy())[0])
 
 
+def test_a_bandwidth_alone_means_the_gaussian_kernel_and_multiscale_refuses_it(table):
+    alone, named = (rows(table[:, :5], bandwidth=2, **k) for k in ({}, {"kernel": "gaussian"}))
+    pd.testing.assert_frame_equal(alone, named, check_exact=True)
+    assert "scale" not in alone
+    with pytest.raises(hsicscreen.InputError, match="multiscale kernel takes no bandwidth"):
+        screened(table, kernel="multiscale", bandwidth=2)
+
+
 def test_multiscale_names_the_scale_that_won():
     rng = np.random.default_rng(0)
     x, noise = rng.uniform(-1, 1, 400), rng.normal(size=(3, 400))
     shapes = {"x": x, "line": x, "bowl": 2 * x**2, "ripple": 2 * np.sin(14 * x)}
     table = pd.DataFrame(shapes) + 1.4 * np.vstack([np.zeros(400), noise]).T
-    found = rows(table, kernel="multiscale").loc["x"]
-    assert found.scale["ripple"] == "fine" != found.scale["line"]
+    found = rows(table).loc["x"]
+    assert found.scale.to_dict() == {"line": "monotone", "bowl": "broad", "ripple": "fine"}
     assert (found.qvalue < 1e-4).all()
-    ranks = table.rank()
-    grams = {
-        "monotone": lambda name: naive.gram(ranks[name], "linear"),
-        "broad": lambda name: naive.gram(
-            table[name], sigma=2 * naive.bandwidth(table[name].values)
-        ),
-        "fine": lambda name: naive.gram(ranks[name], sigma=naive.bandwidth(ranks[name].values) / 4),
-    }
-    for name, row in found.iterrows():
-        expected = naive.estimate(grams[row.scale]("x"), grams[row.scale](name))
-        assert row.hsic == pytest.approx(expected, rel=0.01)
 
 
 def test_rows_that_would_not_fit_the_disk_are_refused_at_the_start(table, tmp_path, monkeypatch):
@@ -183,7 +198,7 @@ def test_a_plan_counts_the_pairs_and_foresees_the_rows(table, options):
     plan, result = hsicscreen.plan(table, **options), screened(table, **options)
     assert (plan.n_samples, plan.n_variables, plan.n_pairs) == (60, 90, 4005)
     assert plan.n_rows == pytest.approx(result.manifest.n_rows, rel=0.5)
-    assert plan.rank == pytest.approx(result.variables["rank"].mean(), rel=0.05)
+    assert plan.test_rank == pytest.approx(result.variables["rank"].mean(), rel=0.05)
     assert "4,005" in str(plan)
 
 

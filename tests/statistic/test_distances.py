@@ -12,11 +12,13 @@ def test_the_bandwidth_follows_the_median_of_all_nonzero_distances(seed):
     marginals = rng.normal(size=n), rng.standard_cauchy(n) ** 3, rng.poisson(0.2, n), np.arange(n)
     x = np.append(marginals[seed % 4], 17.0)
     levels, counts = np.unique(x, return_counts=True)
-    assert Kernel().points(levels, counts).bandwidth == naive.bandwidth(x)
-    assert Kernel().points(levels[:, None], counts).bandwidth == pytest.approx(naive.bandwidth(x))
+    assert Kernel().bandwidth_of(levels, counts) == naive.bandwidth(x)
+    for form in (levels, levels[:, None]):
+        span = np.ptp(Kernel().points(form, counts).values)
+        assert np.ptp(x) / span == pytest.approx(naive.bandwidth(x))
 
 
 @pytest.mark.parametrize("ones", [50, 12])
 def test_a_lopsided_binary_column_has_a_positive_bandwidth(ones):
-    points = Kernel().points(np.array([0.0, 1.0]), np.array([250 - ones, ones]))
-    assert points.bandwidth == pytest.approx(0.5**0.5)
+    bandwidth = Kernel().bandwidth_of(np.array([0.0, 1.0]), np.array([250 - ones, ones]))
+    assert bandwidth == pytest.approx(0.5**0.5)

@@ -263,12 +263,33 @@ def test_a_new_setting_differs_from_an_older_screen_only_off_its_default():
     assert older.differences(newer) == ['adjust: was "bh", now "by"']
 
 
-def test_a_complete_screen_of_format_1_is_served_as_it_is(out):
-    shutil.copytree(Path(__file__).parents[1] / "results" / "format-1", out)
-    before, fresh = contents(out), manifest()
-    fresh.settings, fresh.inputs = Settings().recorded(), Manifest.read(out).inputs
-    screen(out, fresh)
+@pytest.fixture
+def format_1(out):
+    return Manifest.read(shutil.copytree(Path(__file__).parents[1] / "results" / "format-1", out))
+
+
+def rerun(stored, **options):
+    changes = {"settings": Settings(**options).recorded(), "inputs": stored.inputs}
+    return manifest().model_copy(update=changes)
+
+
+def test_a_gaussian_screen_of_format_1_is_served_once_its_kernel_is_named(out, format_1):
+    before = contents(out)
+    with pytest.raises(InputError, match=r"Add --kernel gaussian to keep it.*--overwrite"):
+        screen(out, rerun(format_1))
+    with pytest.raises(InputError, match="Choose another folder"):
+        screen(out, rerun(format_1, seed=1))
+    screen(out, rerun(format_1, kernel="gaussian"))
     assert contents(out) == before
+
+
+def test_a_multiscale_screen_of_format_1_does_not_pass_for_the_seven_views(out, format_1):
+    format_1.settings["kernel"] = "multiscale"
+    format_1.write(out)
+    with pytest.raises(InputError, match=r"best of three kernels.*\n.*--overwrite"):
+        screen(out, rerun(format_1))
+    screen(out, rerun(format_1), overwrite=True)
+    assert Manifest.read(out).has_views
 
 
 def test_an_unfinished_screen_of_format_1_starts_afresh(out):

@@ -43,7 +43,7 @@ def test_a_frame_keeps_its_gaps(kept):
 
 def test_an_array_that_fields_share_is_kept_once(kept):
     block = kept(block_of(awkward(30).T))
-    assert block.ties is block.scales[0].rows
+    assert block.marginals.ties is block.features.rows
 
 
 @dataclass
