@@ -15,11 +15,12 @@ import numpy as np
 import pandas as pd
 
 import hsicscreen
+from hsicscreen.nulls.calibration import observed_bin
 from hsicscreen.nulls.overlap import Pair
-from hsicscreen.nulls.scores import N_BINS, statistics_at
+from hsicscreen.nulls.scores import winner_of
 from hsicscreen.nulls.splitting import Reach, follow_tail
 from hsicscreen.statistic.design import make_design
-from hsicscreen.statistic.factors import factor_block
+from hsicscreen.statistic.features import make_block
 from hsicscreen.statistic.recipe import Recipe
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -46,12 +47,12 @@ def counts(table, rng, most):
     pairs = candidates(table).query("pvalue < 3e-3")
     pairs = pairs.sample(min(most, len(pairs)), random_state=rng)
     design = make_design(len(table))
-    block = factor_block(table.T.copy(), [False] * table.shape[1], Recipe(), design)
+    recipe = Recipe(multiscale=True)
+    features = make_block(table.T.copy(), [False] * table.shape[1], recipe, design).features
     true = []
     for x, y in zip(pairs.x, pairs.y, strict=True):
-        pair = Pair.of(block, x, block, y, design.strata)
-        statistic, *moments = pair.moments()[0]
-        at = statistics_at(np.arange(N_BINS), *moments).searchsorted(statistic * (1 - 1e-6)) - 1
+        pair = Pair.of(features, x, features, y, design.strata, recipe.views)
+        at = observed_bin(winner_of(pair.moments(), recipe.views).score[0])
         seed = rng.integers(2**63, dtype=np.uint64)
         survival = follow_tail(pair, Reach(0, SMALLEST / 10, int(at)), seed, particles=501)
         true.append(survival[at] if at < len(survival) else 0)

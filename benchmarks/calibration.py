@@ -2,7 +2,8 @@
 
     python benchmarks/calibration.py fdr [--runs 20] [--plot FILE]
     python benchmarks/calibration.py parabolas [--runs 20]
-python benchmarks/calibration.py levels [--data FOLDER] [--plot FILE]
+    python benchmarks/calibration.py mixture [--runs 1]
+    python benchmarks/calibration.py levels [--data FOLDER] [--plot FILE]
 
 FOLDER holds the public tables named in docs/calibration.md.
 """
@@ -84,6 +85,16 @@ def parabolas(runs):
     )
 
 
+def mixture(runs):
+    """1,800 dependent pairs among 100 million of mixed marginals."""
+    for seed in range(runs):
+        table, group = scenarios.planted(np.random.default_rng(seed), variables=14_143, groups=300)
+        result = hsicscreen.screen(table, seed=seed, max_q=0.05, progress=False)
+        proportion, power = scenarios.outcome(result, group)
+        found = result.manifest.n_discoveries
+        print(f"{found:,} discoveries, of which {proportion:.3f} are false. Power is {power:.2f}")
+
+
 def null_tables(data, rng):
     """Tables with no dependence left to find, with their options."""
     if data:
@@ -108,12 +119,20 @@ def null_tables(data, rng):
             shuffled = scenarios.with_gaps(rng, rng.permuted(table, axis=0), "together")
             yield f"{name}, missing together", shuffled, {}
         shuffled = rng.permuted(real["pbmc68k"], axis=0)
-        yield "pbmc68k, multiscale", shuffled, {"kernel": "multiscale"}
+        yield "pbmc68k, Gaussian kernel", shuffled, {"kernel": "gaussian"}
     independent = scenarios.planted(rng, n=1000, variables=1000, groups=0)[0]
     yield "mixed, n = 1,000, 85% missing", scenarios.with_gaps(rng, independent, "random", 0.85), {}
     yield "recorded in top 10%", *scenarios.selective(rng, 500, 1000)
     for name in scenarios.CONFOUNDERS:
         yield f"shared {name}", *scenarios.confounded(rng, name, 400, 1000)
+    for share in (0.5, 0.9):
+        tracked, first, second = rng.normal(size=(400, 1)), *rng.normal(size=(2, 400, 600))
+        recorded = tracked[:, 0] > np.quantile(tracked, 1 - share)
+        first += tracked
+        first[recorded], second[~recorded] = rng.permuted(first[recorded], axis=0), np.nan
+        yield f"recorded in top {share:.0%}", first, {"against": second}
+    sparse = rng.poisson(np.geomspace(3e-4, 1, 1500), (20_000, 1500))
+    yield "sparse counts, n = 20,000", sparse, {}
 
 
 def levels(data, plot, seed):
@@ -139,7 +158,7 @@ def levels(data, plot, seed):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["fdr", "parabolas", "levels"])
+    parser.add_argument("part", choices=["fdr", "parabolas", "mixture", "levels"])
     parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--data", type=Path)
@@ -149,5 +168,7 @@ if __name__ == "__main__":
         false_discoveries(options.runs, options.plot)
     elif options.part == "parabolas":
         parabolas(options.runs)
+    elif options.part == "mixture":
+        mixture(options.runs)
     else:
         levels(options.data, options.plot, options.seed)

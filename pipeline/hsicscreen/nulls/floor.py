@@ -1,6 +1,6 @@
 """No p-value can lie below the probability of the pair's own contingency table.
 
-That probability is Π(row totals)! · Π(column totals)! / (n! · Π(cells)!), over each stratum.
+That probability is Π(row totals)! · Π(column totals)! / (n! · Π(entries)!), over each stratum.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ from hsicscreen.statistic.strata import Strata
 #: or this share of them.
 _FEW_UNCOMMON, _SMALL_SHARE = 150, 0.05
 #: Larger tables have vanishing probabilities.
-_MOST_CELLS = 2**22
+_MOST_ENTRIES = 2**22
 
 
 def lumpy(some: Marginals) -> np.ndarray:
@@ -28,15 +28,22 @@ def log_table_probabilities(
     """The log of each pair's floor."""
     heights, widths = left.n_distinct[x] + 1, right.n_distinct[y] + 1
     floors = np.full(len(x), -np.inf)
-    small = heights * widths <= _MOST_CELLS
+    small = heights * widths <= _MOST_ENTRIES
+    if len(strata) == 1 and left.complete and right.complete:
+        # Against a variable without ties, every arrangement of the other is a table of its own.
+        tie_free = np.maximum(heights, widths) > strata.n
+        floors[tie_free] = (
+            -np.log(10) * np.minimum(left.arrangements[x], right.arrangements[y])[tie_free]
+        )
+        small &= ~tie_free
     if small.any():
         found = np.empty(np.count_nonzero(small))
         log_factorial = np.log(np.maximum(np.arange(strata.n + 1), 1)).cumsum()
-        cells = np.zeros((heights * widths)[small].max(), np.int32)
+        entries = np.zeros((heights * widths)[small].max(), np.int32)
         totals = np.zeros((2, max(heights.max(), widths.max())), np.int32)
         pairs = np.array([x, y, widths])[:, small].copy()
         _log_probabilities(
-            left.ties, right.ties, pairs, strata.bounds, log_factorial, cells, totals, found
+            left.ties, right.ties, pairs, strata.bounds, log_factorial, entries, totals, found
         )
         floors[small] = found
     return floors
@@ -49,7 +56,7 @@ def _log_probabilities(
     pairs: np.ndarray,
     bounds: np.ndarray,
     log_factorial: np.ndarray,
-    cells: np.ndarray,
+    entries: np.ndarray,
     totals: np.ndarray,
     found: np.ndarray,
 ) -> None:
@@ -62,13 +69,13 @@ def _log_probabilities(
             n_filled = n = 0
             for i in range(len(x)):
                 at = x[i] * width + y[i]
-                if cells[at] == 0:
+                if entries[at] == 0:
                     filled[n_filled, 0], filled[n_filled, 1] = x[i], y[i]
                     n_filled += 1
-                cells[at] += 1
+                entries[at] += 1
             for k in range(n_filled):
                 row, column = filled[k, 0], filled[k, 1]
-                count, cells[row * width + column] = cells[row * width + column], 0
+                count, entries[row * width + column] = entries[row * width + column], 0
                 if row != 0 and column != 0:
                     log_p -= log_factorial[count]
                     totals[0, row] += count
