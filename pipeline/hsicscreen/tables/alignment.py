@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
-from hsicscreen.tables.names import find, listed, matching, suggestion
+from hsicscreen.tables.names import listed, matching, require_some
 from hsicscreen.tables.pedigrees import comparable_ids
 from hsicscreen.tables.table import Table
 
@@ -90,21 +90,15 @@ def _are_wanted(table: Table, patterns: Sequence[str]) -> np.ndarray:
 
 
 def _check_wanted(tables: Sequence[Table], wanted: Sequence[Sequence[str]]) -> list[str]:
-    """A list may well name some samples that the tables lack, but not only such."""
-    if not (patterns := list(dict.fromkeys(chain(*wanted)))):
-        return []
+    patterns = list(dict.fromkeys(chain(*wanted)))
     ids = [table.identifiers.ids for table in tables if table.identifiers.ids is not None]
-    if not ids:
-        # With variables in rows, the reader has picked the columns by their numbers.
-        if any(table.read_as for table in tables):
-            return []
+    if patterns and ids:
+        names = _as_names(pa.concat_arrays(ids))
+        return require_some(names, patterns, "keep-samples", "No sample matches")
+    # With variables in rows, the reader has picked the columns by their numbers.
+    if patterns and not any(table.read_as for table in tables):
         raise InputError("--keep-samples needs sample IDs. Name their column with --id-column.")
-    names = _as_names(pa.concat_arrays(ids))
-    if not (found := find(names, patterns)):
-        hint = suggestion(patterns[0], names)
-        raise InputError(f"No sample matches {patterns[0]!r} (--keep-samples). {hint}")
-    absent = [pattern for pattern in patterns if pattern not in found]
-    return [f"No sample matches {listed(absent)} (--keep-samples)."] if absent else []
+    return []
 
 
 def _share_within(ids: pa.Array | None, others: pa.Array | None) -> float:

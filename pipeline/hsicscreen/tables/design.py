@@ -11,7 +11,7 @@ from hsicscreen.settings import Settings
 from hsicscreen.tables.kinds import CATEGORICAL, MAX_CATEGORIES, NUMERIC, TOO_MANY_CATEGORIES
 from hsicscreen.tables.names import find
 from hsicscreen.tables.pieces import to_dense
-from hsicscreen.tables.variables import Batch, View, not_found
+from hsicscreen.tables.variables import View, require_variables
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,8 @@ class _Column:
 
 def read_design(views: Sequence[View], settings: Settings) -> DesignColumns:
     """Look each name up in the first of `views` that has it."""
-    asked = [settings.strata] if settings.strata else []
-    strata = [_stratum(*found) for found in _look_up("strata", asked, views)]
-    covariates = [
-        _covariate(*found) for found in _look_up("covariates", settings.covariates, views)
-    ]
+    strata = _look_up("strata", [settings.strata] if settings.strata else [], views)
+    covariates = _look_up("covariates", settings.covariates, views)
     if len(strata) > 1:
         raise InputError(
             f"--strata takes one column, but {settings.strata!r} matches {len(strata)}."
@@ -74,43 +71,30 @@ def read_design(views: Sequence[View], settings: Settings) -> DesignColumns:
     )
 
 
-def _look_up(
-    option: str, patterns: Sequence[str], views: Sequence[View]
-) -> list[tuple[View, Batch]]:
+def _look_up(option: str, patterns: Sequence[str], views: Sequence[View]) -> list[_Column]:
+    require_variables(views, patterns, option)
     hits = [find(view.names, patterns) for view in views]
-    places: dict[tuple[int, int], None] = {}
+    columns = {}
     for pattern in patterns:
-        index = next((k for k, found in enumerate(hits) if pattern in found), None)
-        if index is None:
-            raise not_found(option, pattern, views)
+        index = next(k for k, found in enumerate(hits) if pattern in found)
         view, found = views[index], hits[index][pattern]
         if len(found) > 1 and view.names[found[0]] == pattern:
             raise InputError(f"{view.table.title} has {len(found)} variables named {pattern!r}.")
-        places |= dict.fromkeys((index, k) for k in found)
-    return [
-        (views[index], views[index].read(views[index].table.positions[[k]])) for index, k in places
-    ]
+        columns |= {(index, k): _read(view, k, option) for k in found}
+    return list(columns.values())
 
 
-def _column(view: View, batch: Batch) -> _Column:
-    values = to_dense(batch.values)[0].astype(np.float64)
-    return _Column(view.table.names[batch.positions[0]], values, batch.kinds[0] == CATEGORICAL)
-
-
-def _stratum(view: View, batch: Batch) -> _Column:
+def _read(view: View, variable: int, option: str) -> _Column:
+    batch = view.read(view.table.positions[[variable]])
+    subject, kind = view.subject(batch, 0), batch.kinds[0]
     if batch.problems.get(0) != TOO_MANY_CATEGORIES:
         view.check(batch, np.array([True]))
-    return _column(view, batch)
-
-
-def _covariate(view: View, batch: Batch) -> _Column:
-    view.check(batch, np.array([True]))
-    subject = view.subject(batch, 0)
-    if batch.kinds[0] not in (NUMERIC, CATEGORICAL):
-        raise InputError(
-            f"{subject} is of the kind {batch.kinds[0]!r}, so it cannot be a covariate. If its"
-            " values are labels, name it in --categorical."
-        )
-    if len(batch.labels.get(0, ())) > MAX_CATEGORIES:
+    if option != "strata" and len(batch.labels.get(0, ())) > MAX_CATEGORIES:
         raise InputError(f"{subject} {TOO_MANY_CATEGORIES}")
-    return _column(view, batch)
+    if kind not in (NUMERIC, CATEGORICAL):
+        raise InputError(
+            f"{subject} is of the kind {kind!r}, so it cannot be a covariate. If its values are"
+            " labels, name it in --categorical."
+        )
+    values = to_dense(batch.values)[0].astype(np.float64)
+    return _Column(view.names[variable], values, kind == CATEGORICAL)

@@ -1,11 +1,14 @@
 """Which variables are left out, and why."""
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
-from hsicscreen.settings import Settings
-from hsicscreen.tables.kinds import CATEGORICAL, DATE, MAX_CATEGORIES, NUMERIC, OTHER, TEXT
+from hsicscreen.tables.inputs import Roster
+from hsicscreen.tables.kinds import DATE, MAX_CATEGORIES, NUMERIC, OTHER, TEXT
+from hsicscreen.tables.names import matching
 from hsicscreen.tables.table import Matrix
 from hsicscreen.tables.variables import Batch
 
@@ -68,44 +71,85 @@ class Summary:
         return (total + implied) / np.maximum(self.n, 1)
 
 
-def untestable(batch: Batch, summary: Summary, settings: Settings) -> dict[str, np.ndarray]:
-    """Reasons that hold whatever the user asks for, most telling first."""
-    return {
-        "dates": batch.kinds == DATE,
-        "free text": batch.kinds == TEXT,
-        "neither numbers nor categories": batch.kinds == OTHER,
-        f"over {MAX_CATEGORIES:,} categories": (batch.kinds == CATEGORICAL)
-        & (summary.most >= MAX_CATEGORIES),
-        "no values": summary.n == 0,
-        "constant": summary.least == summary.most,
-        f"fewer than {settings.min_samples} values": summary.n < settings.min_samples,
-    }
-
-
-def filtered(batch: Batch, summary: Summary, settings: Settings) -> dict[str, np.ndarray]:
-    """Reasons from the user's filters on gaps and zeros."""
-    reasons = {}
-    if (share := settings.max_missing) is not None:
+def _reasons(side: Roster, batch: Batch, summary: Summary) -> Iterator[tuple[str, np.ndarray]]:
+    """Each reason that values can give to leave a variable out, most telling first."""
+    settings, is_numeric = side.view.settings, batch.kinds == NUMERIC
+    yield "dates", batch.kinds == DATE
+    yield "free text", batch.kinds == TEXT
+    yield "neither numbers nor categories", batch.kinds == OTHER
+    yield f"over {MAX_CATEGORIES:,} categories", ~is_numeric & (summary.most >= MAX_CATEGORIES)
+    yield "no values", summary.n == 0
+    yield "constant", summary.least == summary.most
+    yield f"fewer than {settings.min_samples} values", summary.n < settings.min_samples
+    if side.is_first and (share := settings.max_missing) is not None:
         is_gappy = (summary.n_samples - summary.n) / summary.n_samples > share
-        reasons[f"over {100 * share:g}% missing"] = is_gappy
-    if count := settings.min_nonzero:
-        is_scarce = (batch.kinds == NUMERIC) & (summary.n_nonzero < count)
-        reasons[f"fewer than {count} non-zero values"] = is_scarce
-    return reasons
+        yield f"over {100 * share:g}% missing", is_gappy
+    if side.is_first and (count := settings.min_nonzero):
+        yield f"fewer than {count} non-zero values", is_numeric & (summary.n_nonzero < count)
+    if (side.is_first or side.view.table.holds_genotypes) and (least := settings.min_maf):
+        is_dosage = is_numeric & (summary.least >= 0) & (summary.most <= 2)
+        # Rounded, so that a frequency of just the limit is kept whichever allele is counted.
+        frequency = (np.minimum(summary.mean, 2 - summary.mean) / 2).round(12)
+        yield f"minor allele frequency below {least:g}", is_dosage & (frequency < least)
 
 
-def rare_alleles(batch: Batch, summary: Summary, least: float) -> dict[str, np.ndarray]:
-    is_dosage = (batch.kinds == NUMERIC) & (summary.least >= 0) & (summary.most <= 2)
-    # Rounded, so that a frequency of just the limit is kept whichever allele is counted.
-    frequency = (np.minimum(summary.mean, 2 - summary.mean) / 2).round(12)
-    return {f"minor allele frequency below {least:g}": is_dosage & (frequency < least)}
+class Sieve:
+    """Sorts the variables of a side. Each that is left out gets the first reason that applies."""
 
+    def __init__(self, side: Roster, used: dict[str, list[str]]) -> None:
+        self._side, settings, count = side, side.view.settings, len(side.names)
+        self._is_kept, self._left_out = np.ones(count, bool), np.full(count, None)
+        self._kinds, self._n = np.empty(count, object), np.empty(count, np.int64)
 
-def add_reasons(left_out: np.ndarray, reasons: dict[str, np.ndarray]) -> None:
-    """Give each variable that has no reason yet the first that applies to it."""
-    for reason, applies in reasons.items():
-        left_out[applies & are_kept(left_out)] = reason
+        given = side.view.table.names[side.positions]
+        for reason, names in used.items():
+            self._leave_out(reason, pd.Index(given).isin(names))
+        self._leave_out("excluded", self._are_named(given, settings.exclude))
+        if side.is_first and settings.include:
+            self._leave_out("not included", ~self._are_named(given, settings.include))
+        if side.is_first and settings.most_variable:
+            self._keep_most_variable(settings.most_variable)
 
+    def kept_values(self) -> Iterator[Matrix]:
+        for span, batch, _ in self._batches():
+            is_kept = self._is_kept[span]
+            yield batch.values if is_kept.all() else batch.values[np.flatnonzero(is_kept)]
 
-def are_kept(left_out: np.ndarray) -> np.ndarray:
-    return ~left_out.astype(bool)
+    def listing(self) -> pd.DataFrame:
+        """A row for each variable, once the values have been read."""
+        side = self._side
+        listing = pd.DataFrame(
+            {"name": side.names, "source": side.source, "position": side.positions}
+        )
+        return listing.assign(
+            kind=self._kinds, n=self._n, left_out=pd.Series(self._left_out, dtype=object)
+        )
+
+    def _are_named(self, given: np.ndarray, patterns: Sequence[str]) -> np.ndarray:
+        return matching(self._side.names, patterns) | matching(given, patterns)
+
+    def _leave_out(self, reason: str, applies: np.ndarray, span: slice = slice(None)) -> None:
+        self._left_out[span][applies & self._is_kept[span]] = reason
+        self._is_kept[span] &= ~applies
+
+    def _batches(self) -> Iterator[tuple[slice, Batch, Summary]]:
+        start, view = 0, self._side.view
+        for batch in view.batches(self._side.positions):
+            span = slice(start, start := start + len(batch.positions))
+            view.check(batch, self._is_kept[span])
+            summary = Summary(batch.values)
+            self._kinds[span], self._n[span] = batch.kinds, summary.n
+            for reason, applies in _reasons(self._side, batch, summary):
+                self._leave_out(reason, applies, span)
+            yield span, batch, summary
+
+    def _keep_most_variable(self, count: int) -> None:
+        variance = np.empty(len(self._is_kept))
+        for span, _, summary in self._batches():
+            variance[span] = summary.variance
+        ranked = np.flatnonzero((self._kinds == NUMERIC) & self._is_kept)
+        beyond = ranked[np.argsort(-variance[ranked], kind="stable")][count:]
+        self._left_out[beyond], self._is_kept[beyond] = (
+            f"not among the {count:,} most variable",
+            False,
+        )

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
@@ -12,10 +13,18 @@ from hsicscreen.settings.reading import TABLE_SETTINGS
 from hsicscreen.tables.alignment import align
 from hsicscreen.tables.design import DesignColumns, read_design
 from hsicscreen.tables.formats import is_path, open_table
-from hsicscreen.tables.names import counted, distinct, find, listed, matching, suggestion
+from hsicscreen.tables.names import (
+    counted,
+    distinct,
+    find,
+    listed,
+    matching,
+    require_all,
+    require_some,
+)
 from hsicscreen.tables.pedigrees import with_pedigrees
 from hsicscreen.tables.table import Request, Table
-from hsicscreen.tables.variables import View, not_found
+from hsicscreen.tables.variables import View, require_variables
 
 
 @dataclass(frozen=True)
@@ -127,26 +136,19 @@ def _lies_on_its_side(sheet: Table, settings: Settings) -> bool:
 
 
 def _check_id_column(tables: list[Table], name: str | None) -> None:
-    if name is None or any(table.identifiers.column == name for table in tables):
-        return
-    names = np.concatenate([table.names for table in tables])
-    if name in names:
-        raise InputError(f"The column {name!r} holds fractions, which cannot serve as IDs.")
-    raise InputError(f"No table has the column {name!r} (--id-column). {suggestion(name, names)}")
+    if name is not None and all(table.identifiers.column != name for table in tables):
+        names = np.concatenate([table.names for table in tables])
+        require_all(names, [name], "id-column", "No table has the column")
+        raise InputError(f"{name!r} cannot serve as IDs: it holds fractions, or is a pattern.")
 
 
 def _check_names(views: list[View], settings: Settings) -> list[str]:
-    """A list of genes may well name some that a table lacks, but not only such."""
     warnings = []
     for option in ("include", "exclude", "categorical", "numeric"):
-        if not (patterns := getattr(settings, option)):
-            continue
-        names = np.concatenate([view.names for view in views])
-        found = find(np.r_[names, distinct(names)], patterns)
-        if not found:
-            raise not_found(option, patterns[0], views)
-        if absent := [pattern for pattern in patterns if pattern not in found]:
-            warnings.append(f"No variable matches {listed(absent)} (--{option}).")
+        if patterns := getattr(settings, option):
+            names = np.concatenate([view.names for view in views])
+            names = pd.unique(np.r_[names, distinct(names)])
+            warnings += require_some(names, patterns, option, "No variable matches")
     return warnings
 
 
@@ -157,9 +159,10 @@ def _sides(screened: list[View], sheets: list[View], settings: Settings) -> list
         # Targets are variables of the last table, or else they describe the samples.
         pools = [rest[0] if rest else first, *(Roster.of(view, "against") for view in sheets)]
         pool = max(pools, key=lambda side: len(find(side.names, settings.target)))
-        found = find(pool.names, settings.target)
-        if absent := [pattern for pattern in settings.target if pattern not in found]:
-            raise not_found("target", absent[0], [s.view for s in ([pool] if found else pools)])
+        if not find(pool.names, settings.target):
+            require_variables([side.view for side in pools], settings.target, "target")
+        title = pool.view.table.title
+        require_all(pool.names, settings.target, "target", f"No variable of {title} matches")
         is_target = matching(pool.names, settings.target)
         rest = [replace(pool.where(is_target), is_first=False, is_target=True)]
         first = first.where(~is_target) if pool is first else first

@@ -58,14 +58,10 @@ def interpret(
     declared = words and words.declared
     text = pc.if_else(np.isnan(numbers), written, None)
     vocabulary = vocabulary_of(text)
-    if _is_logical(numbers, vocabulary):
+    if _share(_LOGICAL, vocabulary) == 1 and np.isin(numbers[~np.isnan(numbers)], (0, 1)).all():
         numbers = np.where(text.is_valid(), matches(text, "(?i)true"), numbers)
-        is_numeric = wanted == NUMERIC
-        return (
-            Interpretation(NUMERIC, numbers)
-            if is_numeric
-            else Interpretation(CATEGORICAL, numbers, TRUTHS)
-        )
+        if wanted != NUMERIC:
+            return Interpretation(CATEGORICAL, numbers, TRUTHS)
     if wanted == NUMERIC:
         return _as_numbers(numbers, text)
     is_blurred = _is_blurred(numbers, written)
@@ -87,18 +83,17 @@ def interpret(
     presence = np.where(is_word | ~np.isnan(numbers), 0, np.nan)
     if declared:
         return Interpretation(declared, presence)
-    census = _Census(numbers[~np.isnan(numbers)], vocabulary, int(is_word.sum()))
-    if census.is_numeric and not is_blurred:
+    levels, n = np.unique(numbers[~np.isnan(numbers)]), (presence == 0).sum()
+    if not is_blurred and _are_strays(vocabulary, levels, is_word.sum(), n):
         return Interpretation(NUMERIC, numbers, problem=_stray_words(text, vocabulary, locate))
     if _share(WHEN, vocabulary) > 0.5:
         return Interpretation(DATE, presence)
-    most = min(MAX_CATEGORIES, max(_FEW_LEVELS, census.n / 2))
-    if census.n_distinct <= most:
+    most = min(MAX_CATEGORIES, max(_FEW_LEVELS, n / 2))
+    if len(levels) + len(vocabulary) <= most:
         codes, labels = encode(numbers, written)
         if len(labels) <= most:
-            return Interpretation(
-                CATEGORICAL, codes, labels, _lost_digits(labels) or _near_twins(labels)
-            )
+            problem = _lost_digits(labels) or _near_twins(labels)
+            return Interpretation(CATEGORICAL, codes, labels, problem)
     return Interpretation(TEXT, presence)
 
 
@@ -118,32 +113,18 @@ def _as_numbers(numbers: np.ndarray, text: pa.Array) -> Interpretation:
     return Interpretation(NUMERIC, numbers, problem=problem)
 
 
-class _Census:
-    """How many numbers and words a variable has, and how varied they are."""
-
-    def __init__(self, numbers: np.ndarray, vocabulary: list[str], n_words: int) -> None:
-        self._levels, self._vocabulary, self._n_words = np.unique(numbers), vocabulary, n_words
-        self.n = len(numbers) + n_words
-        self.n_distinct = len(self._levels) + len(vocabulary)
-
-    @property
-    def is_numeric(self) -> bool:
-        """Whether the words are strays among numbers, or numbers in disguise."""
-        if are_measures(self._vocabulary):
-            return True
-        if self._are_codes:
-            return False
-        is_varied = len(self._levels) > max(_FEW_LEVELS / 2, len(self._vocabulary))
-        return is_varied or self._n_words <= self.n / 2
-
-    @property
-    def _are_codes(self) -> bool:
-        """Ticket numbers or a second set of IDs: some are all digits, and the rest are not."""
-        if (self._levels[np.isfinite(self._levels)] % 1).any():
-            return False
-        if len(self._vocabulary) > max(_MANY_STRAYS, min(MAX_CATEGORIES, self.n / 10)):
-            return True
-        return _share(_SERIAL, self._vocabulary) == 1 and self.n_distinct == self.n > _FEW_LEVELS
+def _are_strays(vocabulary: list[str], levels: np.ndarray, n_words: int, n: int) -> bool:
+    """Whether the words among `n` values are slips among the numbers, or numbers in disguise."""
+    if are_measures(vocabulary):
+        return True
+    # Of ticket numbers or a second set of IDs, some are all digits and the rest are not.
+    are_many = len(vocabulary) > max(_MANY_STRAYS, min(MAX_CATEGORIES, n / 10))
+    are_serial = (
+        _share(_SERIAL, vocabulary) == 1 and len(levels) + len(vocabulary) == n > _FEW_LEVELS
+    )
+    if (are_many or are_serial) and not (levels[np.isfinite(levels)] % 1).any():
+        return False
+    return len(levels) > max(_FEW_LEVELS / 2, len(vocabulary)) or n_words <= n / 2
 
 
 def vocabulary_of(text: pa.Array) -> list[str]:
@@ -161,12 +142,6 @@ def are_measures(vocabulary: list[str]) -> bool:
     units = {re.sub(r"[-−\d., ]", "", measure) for measure in measures}
     is_varied = len(measures) > max(_FEW_LEVELS, len(vocabulary) / 2) and len(units) <= _FEW_UNITS
     return is_varied or _share(_MARKED, vocabulary) == 1
-
-
-def _is_logical(numbers: np.ndarray, vocabulary: list[str]) -> bool:
-    if _share(_LOGICAL, vocabulary) < 1:
-        return False
-    return bool((np.isnan(numbers) | (numbers == 0) | (numbers == 1)).all())
 
 
 def _lost_digits(labels: tuple[str, ...]) -> str | None:

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
+from hsicscreen.errors import InputError
+
 #: Names shown in a message.
 _SHOWN = 5
 #: Suggesting a spelling is slow, and seldom right, among more names than this.
@@ -42,9 +44,7 @@ def distinct(names: np.ndarray) -> np.ndarray:
     ['x', 'y', 'x#3', 'x#2']
     """
     repeats = np.flatnonzero(pd.Index(names, dtype=object).duplicated())
-    if not len(repeats):
-        return names
-    names, taken = names.copy(), set(names)
+    names, taken = names.copy(), set(names if len(repeats) else ())
     last: dict[str, int] = {}
     for position in repeats:
         name = names[position]
@@ -96,3 +96,18 @@ def suggestion(name: str, names: np.ndarray) -> str:
     if close := difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=0.7):
         return f"Did you mean {folded[close[0]]!r}?"
     return f"The names are {listed(names)}."
+
+
+def require_all(names: np.ndarray, patterns: Sequence[str], option: str, fault: str) -> None:
+    """Refuse an option's first pattern that matches no name, in a sentence that `fault` opens."""
+    found = find(names, patterns)
+    for name in (pattern for pattern in patterns if pattern not in found):
+        raise InputError(f"{fault} {name!r} (--{option}). {suggestion(name, names)}")
+
+
+def require_some(names: np.ndarray, patterns: Sequence[str], option: str, fault: str) -> list[str]:
+    """A list may well name some that a table lacks, which earns a warning, but not only such."""
+    if not (found := find(names, patterns)):
+        require_all(names, patterns, option, fault)
+    absent = [pattern for pattern in patterns if pattern not in found]
+    return [f"{fault} {listed(absent)} (--{option})."] if absent else []

@@ -1,7 +1,9 @@
 """Matrices on disk, in pieces that are memory-mapped only while they are read."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
@@ -44,33 +46,37 @@ def to_dense(matrix: Matrix) -> np.ndarray:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
+def to_sparse(parts: tuple[Any, ...], shape: tuple[int, int]) -> Matrix:
+    from scipy import sparse
+
+    return sparse.csr_array(parts, shape=shape)
+
+
 def stored(matrix: Matrix) -> np.ndarray:
     """The values that a matrix holds, without the zeros that a sparse one only implies."""
     return matrix if isinstance(matrix, np.ndarray) else matrix.data
 
 
+def _mapped(stem: Path, suffix: str = ".npy") -> np.ndarray:
+    return np.asarray(np.load(stem.with_suffix(suffix), mmap_mode="r"))
+
+
 def save(stem: Path, matrix: Matrix) -> None:
-    if isinstance(matrix, np.ndarray):
-        np.save(stem.with_suffix(".npy"), np.ascontiguousarray(_narrow(matrix)))
-        return
-    np.save(stem.with_suffix(".npy"), _narrow(matrix.data))
-    np.save(stem.with_suffix(".indices.npy"), matrix.indices.astype(np.int32, copy=False))
-    np.save(stem.with_suffix(".indptr.npy"), matrix.indptr)
+    np.save(stem.with_suffix(".npy"), np.ascontiguousarray(_narrow(stored(matrix))))
+    if not isinstance(matrix, np.ndarray):
+        np.save(stem.with_suffix(".indices.npy"), matrix.indices.astype(np.int32, copy=False))
+        np.save(stem.with_suffix(".indptr.npy"), matrix.indptr)
 
 
 def load_dense(stem: Path, rows: slice | np.ndarray) -> np.ndarray:
-    return _widen(np.asarray(np.load(stem.with_suffix(".npy"), mmap_mode="r")[rows]))
+    return _widen(_mapped(stem)[rows])
 
 
 def load_sparse(stem: Path, rows: slice, n_samples: int) -> Matrix:
-    from scipy import sparse
-
-    indptr = np.load(stem.with_suffix(".indptr.npy"), mmap_mode="r")[rows.start : rows.stop + 1]
+    indptr = _mapped(stem, ".indptr.npy")[rows.start : rows.stop + 1]
     span = slice(indptr[0], indptr[-1])
-    indices = np.load(stem.with_suffix(".indices.npy"), mmap_mode="r")[span]
-    return sparse.csr_array(
-        (load_dense(stem, span), indices, indptr - indptr[0]), shape=(len(indptr) - 1, n_samples)
-    )
+    parts = load_dense(stem, span), _mapped(stem, ".indices.npy")[span], indptr - indptr[0]
+    return to_sparse(parts, (len(indptr) - 1, n_samples))
 
 
 @dataclass(frozen=True)
@@ -80,37 +86,28 @@ class StoredValues:
     directory: Path
     n_samples: int
 
-    def moved(self, parent: Path) -> "StoredValues":
+    @classmethod
+    def write(cls, directory: Path, n_samples: int, runs: Iterable[Matrix]) -> Self:
+        edges = [0]
+        for piece, matrix in enumerate(run for run in runs if run.shape[0]):
+            save(directory / str(piece), matrix)
+            edges.append(edges[-1] + matrix.shape[0])
+        np.save(directory / "edges.npy", edges)
+        return cls(directory, n_samples)
+
+    def moved(self, parent: Path) -> Self:
+        """The same values, after their folder's parent has moved."""
         return replace(self, directory=parent / self.directory.name)
 
     def read(self, start: int, stop: int) -> np.ndarray:
         edges = np.load(self.directory / "edges.npy")
-        stop = min(stop, edges[-1])
-        values = np.empty((max(stop - start, 0), self.n_samples))
-        for piece in range(
-            np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges, stop)
-        ):
-            first, last = max(start, edges[piece]), min(stop, edges[piece + 1])
-            rows = slice(first - edges[piece], last - edges[piece])
-            stem = self.directory / str(piece)
+        bounds = edges.clip(start, stop)
+        values = np.empty((bounds[-1] - bounds[0], self.n_samples))
+        for piece in np.flatnonzero(np.diff(bounds)):
+            span, stem = bounds[piece : piece + 2], self.directory / str(piece)
+            rows = slice(*span - edges[piece])
             if stem.with_suffix(".indptr.npy").exists():
-                part = load_sparse(stem, rows, self.n_samples).toarray()
+                values[slice(*span - start)] = load_sparse(stem, rows, self.n_samples).toarray()
             else:
-                part = load_dense(stem, rows)
-            values[first - start : last - start] = part
+                values[slice(*span - start)] = load_dense(stem, rows)
         return values
-
-
-class ValuesWriter:
-    def __init__(self, directory: Path, n_samples: int) -> None:
-        self._values = StoredValues(directory, n_samples)
-        self._edges = [0]
-
-    def append(self, matrix: Matrix) -> None:
-        if matrix.shape[0]:
-            save(self._values.directory / str(len(self._edges) - 1), matrix)
-            self._edges.append(self._edges[-1] + matrix.shape[0])
-
-    def finish(self) -> StoredValues:
-        np.save(self._values.directory / "edges.npy", self._edges)
-        return self._values

@@ -6,9 +6,9 @@ from tempfile import mkdtemp
 import numpy as np
 import pyarrow as pa
 
-from hsicscreen.tables.numerals import Cells, is_placeholder
-from hsicscreen.tables.pieces import load_dense, load_sparse, save
-from hsicscreen.tables.table import Matrix, RawBatch, Words
+from hsicscreen.tables.numerals import is_placeholder
+from hsicscreen.tables.pieces import load_dense, load_sparse, save, to_sparse
+from hsicscreen.tables.table import RawBatch, Words
 
 
 class Spool:
@@ -28,13 +28,13 @@ class Spool:
         #: A piece's words are stored as positions in its vocabulary.
         self._vocabularies: dict[int, pa.Array] = {}
 
-    def append(self, cells: Cells, n_samples: int) -> None:
-        """Add samples, whose cells lie one sample after another."""
-        piece, shape = len(self._edges) - 1, (n_samples, len(self._has_words))
-        self._edges.append(self._edges[-1] + n_samples)
-        save(self._directory / str(piece), cells.numbers.reshape(shape).T)
-        if cells.words is not None:
-            coded = cells.words.dictionary_encode()
+    def append(self, numbers: np.ndarray, words: pa.Array | None = None) -> None:
+        """Add a (samples, variables) matrix, and its words one sample after another."""
+        piece, shape = len(self._edges) - 1, numbers.shape
+        self._edges.append(self._edges[-1] + len(numbers))
+        save(self._directory / str(piece), numbers.T)
+        if words is not None:
+            coded = words.dictionary_encode()
             self._vocabularies[piece] = coded.dictionary
             codes = coded.indices.to_numpy(zero_copy_only=False)
             save(self._directory / f"words-{piece}", codes.reshape(shape).T)
@@ -78,7 +78,7 @@ class SparseSpool:
         return self.n_stored / max(1, self._shape[0] * self._shape[1])
 
     def append(self, values: np.ndarray, variables: np.ndarray, samples: np.ndarray) -> None:
-        piece = _compress(values, variables, samples, self._shape)
+        piece = to_sparse((values, (variables, samples)), self._shape)
         save(self._directory / str(self._n_pieces), piece)
         self._n_pieces += 1
         self._is_boolean = values.dtype == bool
@@ -94,13 +94,5 @@ class SparseSpool:
             part = part.tocoo()
             parts.append((part.data, part.row, part.col))
         values, variables, samples = map(np.concatenate, zip(*parts, strict=True))
-        matrix = _compress(values, variables, samples, (len(positions), n_samples))
+        matrix = to_sparse((values, (variables, samples)), (len(positions), n_samples))
         return RawBatch(matrix.astype(bool) if self._is_boolean else matrix)
-
-
-def _compress(
-    values: np.ndarray, variables: np.ndarray, samples: np.ndarray, shape: tuple[int, int]
-) -> Matrix:
-    from scipy import sparse
-
-    return sparse.csr_array((values, (variables, samples)), shape=shape)

@@ -1,11 +1,12 @@
 """What ingest hands to the rest of a screen."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 import pandas as pd
+
+from hsicscreen.tables.pieces import StoredValues
 
 
 class Readable(Protocol):
@@ -14,13 +15,6 @@ class Readable(Protocol):
 
         A categorical variable holds the codes 0, 1, 2, ...
         """
-
-
-class Values(Readable, Protocol):
-    """The kept variables on disk. It pickles to little more than a path."""
-
-    def moved(self, parent: Path) -> "Values":
-        """The same values, after their folder's parent has moved."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +28,7 @@ class Study:
     #: A row per input variable: name, source, position, kind, n, left_out. Kept ones come in
     #: the order of `values`, and their `left_out` is null.
     variables: pd.DataFrame
-    values: Values
+    values: StoredValues
     n_samples: int
     n_left: int | None
     #: Each sample's stratum, from 0; every stratum has at least two samples.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -63,11 +63,6 @@ class RawBatch:
         return RawBatch(numbers, words)
 
 
-class Source(Protocol):
-    def __call__(self, positions: np.ndarray, /) -> RawBatch:
-        """Read the variables at these increasing positions."""
-
-
 @dataclass(frozen=True)
 class Identifiers:
     """What a table offers to match its samples by."""
@@ -94,7 +89,8 @@ class Table:
     #: The columns that are variables.
     positions: np.ndarray
     n_samples: int
-    source: Source
+    #: Reads the columns at some increasing positions.
+    source: Callable[[np.ndarray], RawBatch]
     identifiers: Identifiers = field(default_factory=Identifiers)
     #: False if the names were made up, as for an array.
     has_header: bool = True
@@ -139,6 +135,8 @@ class Request:
     #: The setting that gave the table: "table", "against" or "samples".
     role: str = "table"
     variables_in: str = "columns"
+    #: What the user calls a row of the input.
+    unit: str = "line"
 
     @property
     def is_first(self) -> bool:
@@ -152,9 +150,9 @@ class Request:
 
     def option(self, option: str) -> str:
         """An option and its value, such as --header no, as it is typed for this table."""
-        return (
-            option if self.is_first else f"--{self.role}-layout {option[2:].replace(' ', '=', 1)}"
-        )
+        if self.is_first:
+            return option
+        return f"--{self.role}-layout {option[2:].replace(' ', '=', 1)}"
 
     def skipping(self, lines: object) -> str:
         """The option that skips some lines besides those that are skipped already."""

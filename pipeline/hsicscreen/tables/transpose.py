@@ -14,10 +14,10 @@ from hsicscreen.tables.annotations import Verdict, judge
 from hsicscreen.tables.identifiers import as_ids, identify, names_ids
 from hsicscreen.tables.likeness import FEW, columns_per_sample
 from hsicscreen.tables.names import as_names, counted, find, listed, matching, shape_of, suggestion
-from hsicscreen.tables.numerals import Cells, matches
+from hsicscreen.tables.numerals import matches
 from hsicscreen.tables.pieces import to_dense
 from hsicscreen.tables.spools import Spool
-from hsicscreen.tables.table import Identifiers, RawBatch, Request, Table
+from hsicscreen.tables.table import Identifiers, Request, Table
 
 #: The names of the variables are looked for in this many annotation columns.
 _SEARCHED_COLUMNS = 20
@@ -57,7 +57,10 @@ def transpose(table: Table, request: Request) -> Table:
 
     spool = Spool(request.scratch, table.n_samples)
     for batch in table.batches(samples, dense=True):
-        spool.append(_cells(table.read(batch)), len(batch))
+        block, nothing = table.read(batch), pa.nulls(table.n_samples, pa.string())
+        text = (block.words[k].text if k in block.words else nothing for k in range(len(batch)))
+        words = pa.concat_arrays(text) if block.words else None
+        spool.append(to_dense(block.numbers).astype(np.float64, copy=False), words)
     ids = table.names[samples]
     n_unwanted = len(np.setdiff1d(columns[table.names[columns] != label], offered))
     note = f"{table.title}: {listed(annotations)} describe the variables, and are not samples."
@@ -160,12 +163,3 @@ def _in_doubt(table: Table, doubtful: list[str], request: Request) -> InputError
         f"{table.title} has columns that may or may not be samples: {listed(doubtful)}. Their"
         f" values or their place set them apart from the rest. {advice}."
     )
-
-
-def _cells(block: RawBatch) -> Cells:
-    numbers = to_dense(block.numbers).astype(np.float64, copy=False)
-    if not block.words:
-        return Cells(numbers.ravel(), None)
-    nothing = pa.nulls(numbers.shape[1], pa.string())
-    text = [block.words[k].text if k in block.words else nothing for k in range(len(numbers))]
-    return Cells(numbers.ravel(), pa.concat_arrays(text))

@@ -1,6 +1,7 @@
 """Variables among the samples of a run, each with its kind."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
 from hsicscreen.tables.kinds import CATEGORICAL, NUMERIC, TRUTHS, interpret
-from hsicscreen.tables.names import matching, suggestion
+from hsicscreen.tables.names import matching, require_all
 from hsicscreen.tables.pieces import stored, to_dense
 from hsicscreen.tables.table import Matrix, Table, Words
 
@@ -108,24 +109,18 @@ class View:
 
     def _without_sentinels(self, values: Matrix) -> Matrix:
         """Turn numbers that stand for a gap, such as -999, into gaps."""
-        sentinels = np.array(list(_numbers_among(self.settings.missing)), values.dtype)
+        sentinels = np.empty(0, values.dtype)
+        for spelling in self.settings.missing:
+            with suppress(ValueError):
+                sentinels = np.append(sentinels, values.dtype.type(spelling))
         if not len(sentinels):
             return values
-        values = to_dense(values) if 0 in sentinels else values
-        values = values.copy()
+        values = (to_dense(values) if 0 in sentinels else values).copy()
         stored(values)[np.isin(stored(values), sentinels)] = np.nan
         return values
 
 
-def not_found(option: str, name: str, views: Sequence[View]) -> InputError:
+def require_variables(views: Sequence[View], patterns: Sequence[str], option: str) -> None:
     titles = " or ".join(dict.fromkeys(view.table.title for view in views))
-    hint = suggestion(name, np.concatenate([view.names for view in views]))
-    return InputError(f"No variable of {titles} matches {name!r} (--{option}). {hint}")
-
-
-def _numbers_among(spellings: tuple[str, ...]) -> Iterator[float]:
-    for spelling in spellings:
-        try:
-            yield float(spelling)
-        except ValueError:
-            continue
+    names = np.concatenate([view.names for view in views])
+    require_all(names, patterns, option, f"No variable of {titles} matches")

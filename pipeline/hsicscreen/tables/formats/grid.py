@@ -101,7 +101,7 @@ class _Grid:
     def append(self, rows: Rows) -> None:
         are_labels = self._are_labels(self._spooled, map(rows.column, self._typed), len(rows))
         cells = self._numerals.parse(rows.columns(self._spooled), len(self._spooled), are_labels)
-        self._spool.append(cells, len(rows))
+        self._spool.append(cells.numbers.reshape(len(rows), len(self._spooled)), cells.words)
         for position, parts in self._typed.items():
             parts.append(rows.column(position))
         self.lines.append(rows.lines)

@@ -19,7 +19,6 @@ from hsicscreen.tables.formats.columnar import as_string
 from hsicscreen.tables.formats.delimited import open_bytes, split_lines
 from hsicscreen.tables.identifiers import as_ids
 from hsicscreen.tables.names import as_names, find, listed, matching
-from hsicscreen.tables.numerals import Cells
 from hsicscreen.tables.spools import SparseSpool, Spool
 from hsicscreen.tables.table import BLOCK_VALUES, Identifiers, Request, Table, check_size
 
@@ -104,8 +103,7 @@ def _spool_dense(dataset: Any, request: Request) -> Spool:
     spool = Spool(request.scratch, n_variables)
     step = max(1, BLOCK_VALUES // max(1, n_variables))
     for start in range(0, n_samples, step):
-        part = np.asarray(dataset[start : start + step])
-        spool.append(Cells(part.ravel(), None), len(part))
+        spool.append(np.asarray(dataset[start : start + step]))
     return spool
 
 
