@@ -159,7 +159,7 @@ TRIPLES, PAIRS = ["0.98 0.02 0", "0 1 0", "0 0.1 0.9"], ["0 0", "0 1", "1 0"]
 )
 def test_the_probabilities_of_a_genotype_are_not_samples(read, save, content):
     for options in ({}, {"keep_samples": "*"}):
-        with pytest.raises(InputError, match=r"genotype probabilities.*plink2"):
+        with pytest.raises(InputError, match=r"genotype probabilities.*(plink2|mldose)"):
             read(save(content, "t.txt"), **options, **ROWS)
 
 

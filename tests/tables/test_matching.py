@@ -44,6 +44,11 @@ def test_repeated_ids_are_refused_where_they_must_be_matched(read, left, right):
     assert "more than once" in read(repeated).notes
 
 
+def test_repeated_ids_are_noted_where_only_an_index_is_matched(read, left):
+    repeated = pd.concat([left, left[:1]], ignore_index=True)[::-1]
+    assert "more than once" in read(repeated.drop(columns="age"), against=repeated.age).notes
+
+
 def test_tables_without_ids_match_by_position_only_at_equal_length(read, numbers):
     found = read(numbers, against=np.arange(20))
     assert "matched by position" in found.notes

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
-from hsicscreen.tables.names import listed, matching, require_some
+from hsicscreen.tables.names import check_names, listed, matching
 from hsicscreen.tables.pedigrees import comparable_ids
 from hsicscreen.tables.table import Table
 
@@ -32,8 +32,7 @@ def align(tables: Sequence[Table], wanted: Sequence[Sequence[str]]) -> Alignment
 
     `wanted` holds --keep-samples for each table.
     """
-    first = tables[0]
-    anchor = first
+    first = anchor = tables[0]
     rows, notes, warnings = [np.arange(first.n_samples)], [], []
     for table in tables[1:]:
         if anchor.identifiers.ids is not None and table.identifiers.ids is not None:
@@ -63,11 +62,10 @@ def align(tables: Sequence[Table], wanted: Sequence[Sequence[str]]) -> Alignment
     if not is_kept.all():
         notes.append(f"Samples left out by --keep-samples: {(~is_kept).sum():,}.")
     shared = shared[:, is_kept]
-    # Tables that were matched by ID have been refused for any repeat.
-    ids, is_checked = first.identifiers.ids, sum(t.identifiers.ids is not None for t in tables) > 1
-    if ids is not None and ids is not first.identifiers.numbering and not is_checked:
-        counts = ids.take(shared[0]).drop_null().value_counts().field("counts")
-        if n_repeated := pc.greater(counts, 1).true_count:
+    # Tables that were matched by their IDs have been refused for any repeat.
+    if first.identifiers.are_real and not any(table.identifiers.are_real for table in tables[1:]):
+        ids = cast(pa.Array, first.identifiers.ids).take(shared[0]).drop_null()
+        if n_repeated := pc.greater(ids.value_counts().field("counts"), 1).true_count:
             notes.append(
                 f"{n_repeated:,} sample IDs occur more than once. The tests assume that rows are"
                 " independent, which repeated measurements are not."
@@ -94,7 +92,7 @@ def _check_wanted(tables: Sequence[Table], wanted: Sequence[Sequence[str]]) -> l
     ids = [table.identifiers.ids for table in tables if table.identifiers.ids is not None]
     if patterns and ids:
         names = _as_names(pa.concat_arrays(ids))
-        return require_some(names, patterns, "keep-samples", "No sample matches")
+        return check_names(names, patterns, "keep-samples", "No sample matches", each=False)
     # With variables in rows, the reader has picked the columns by their numbers.
     if patterns and not any(table.read_as for table in tables):
         raise InputError("--keep-samples needs sample IDs. Name their column with --id-column.")
@@ -121,18 +119,14 @@ def _check_orientation(one: Table, other: Table) -> None:
 
 def _by_id(anchor: Table, table: Table) -> np.ndarray:
     one, other = anchor.identifiers, table.identifiers
-    ids, others = cast(pa.Array, one.ids), cast(pa.Array, other.ids)
-    ids, others = comparable_ids(one, other) or (ids, others)
+    ids, others = comparable_ids(one, other)
     # A frame with a column of IDs, and a Series cut from it, have only their index in common.
-    is_numbered = ids is one.numbering or others is other.numbering
-    if (
-        is_numbered
-        and not _share_within(ids, others)
-        and _share_within(one.numbering, other.numbering) == 1
-    ):
-        ids, others = one.numbering, other.numbering
-    if is_numbered and ids.equals(others):
-        return np.arange(len(ids))
+    if not (one.are_real and other.are_real):
+        if not _share_within(ids, others) and _share_within(one.numbering, other.numbering) == 1:
+            ids, others = one.numbering, other.numbering
+        if ids.equals(others):
+            return np.arange(len(ids))
+    # One pass over the text gives both the matches and the repeats. A gap has the code -1.
     coded = pa.concat_arrays([ids, others]).dictionary_encode()
     codes, other_codes = np.split(np.asarray(coded.indices.fill_null(-1)), [len(ids)])
     places = np.full(len(coded.dictionary) + 1, -1)
@@ -166,13 +160,14 @@ def _spare_ids(table: Table, partner: Table) -> dict[str, pa.Array]:
         return table.identifiers.spare
     positions = table.batches(table.positions[:_SEARCHED_COLUMNS])[0]
     words = table.read(positions).words
-    return {table.names[positions[k]]: words[k].text for k in words} | table.identifiers.spare
+    return {table.names[positions[k]]: words[k] for k in words} | table.identifiers.spare
 
 
 def _check_positions(first: Table, table: Table) -> None:
     """Refuse to match by position where there are signs that the orders differ."""
     _check_orientation(first, table)
-    for one, other in ((first, table), (table, first)):
+    both_ways = (first, table), (table, first)
+    for one, other in both_ways:
         if _is_reordered(one.identifiers.numbering, other.identifiers.numbering, least=1):
             raise InputError(
                 f"The index of {one.title} is that of {other.title} in another order. Sort it to"
@@ -186,9 +181,7 @@ def _check_positions(first: Table, table: Table) -> None:
                     f" {other.title} in another order. Pass --id-column {name} to match on it."
                 )
     if first.n_samples != table.n_samples:
-        is_turned = first.n_samples == len(table.positions) or table.n_samples == len(
-            first.positions
-        )
+        is_turned = any(one.n_samples == len(other.positions) for one, other in both_ways)
         raise InputError(
             f"{first.title} has {first.n_samples:,} samples and {table.title} has"
             f" {table.n_samples:,}, and they do not both have IDs to match them by. "

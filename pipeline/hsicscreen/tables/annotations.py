@@ -6,7 +6,7 @@ stands to one side of them, and is unlike them in a way that depth or scale cann
 
 import re
 import warnings
-from dataclasses import dataclass, field
+from itertools import filterfalse
 
 import numpy as np
 
@@ -22,29 +22,24 @@ _USUAL_NAMES = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Verdict:
-    samples: np.ndarray
-    #: Columns that could be either.
-    doubtful: np.ndarray = field(default_factory=lambda: np.empty(0, int))
-
-
-def judge(table: Table, columns: np.ndarray, *, are_picked: bool) -> Verdict:
-    """Find the samples among some columns. Of those that the user has picked, only text goes."""
+def judge(table: Table, columns: np.ndarray, *, are_picked: bool) -> tuple[np.ndarray, list[str]]:
+    """The samples among some columns, and the names in doubt. Of picked ones, only text goes."""
+    if table.n_leading is not None:
+        return columns[columns >= table.n_leading], []
     is_one_series = table.has_header and len(set(map(shape_of, table.names[columns]))) == 1
     if is_one_series or len(columns) < FEW or not table.n_samples:
-        return Verdict(columns)
+        return columns, []
     # Columns and rows with no values give NaN, for which no comparison holds.
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         likeness = Likeness(table, columns)
         if are_picked:
-            return Verdict(columns[~likeness.is_foreign])
+            return columns[~likeness.is_foreign], []
         is_inside, is_doubtful = _arrange(likeness, table.identifiers.ids is not None)
     # Where nothing else names the variables, a first column that is named apart may do so.
     if likeness.is_apart[0] and not likeness.follows_profile[0] and likeness.is_whole[0]:
         is_doubtful[0] |= table.names[columns[0]] in table.identifiers.spare
-    doubtful = [k for k in columns[is_doubtful] if not _USUAL_NAMES.fullmatch(table.names[k])]
-    return Verdict(columns[is_inside & ~is_doubtful], np.array(doubtful, int))
+    doubtful = filterfalse(_USUAL_NAMES.fullmatch, table.names[columns[is_doubtful]])
+    return columns[is_inside & ~is_doubtful], list(doubtful)
 
 
 def _arrange(likeness: Likeness, has_names: bool) -> tuple[np.ndarray, np.ndarray]:

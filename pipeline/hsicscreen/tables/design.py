@@ -11,7 +11,7 @@ from hsicscreen.settings import Settings
 from hsicscreen.tables.kinds import CATEGORICAL, MAX_CATEGORIES, NUMERIC, TOO_MANY_CATEGORIES
 from hsicscreen.tables.names import find
 from hsicscreen.tables.pieces import to_dense
-from hsicscreen.tables.variables import View, require_variables
+from hsicscreen.tables.variables import View, check_variables
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,9 @@ def read_design(views: Sequence[View], settings: Settings) -> DesignColumns:
 
 
 def _look_up(option: str, patterns: Sequence[str], views: Sequence[View]) -> list[_Column]:
-    require_variables(views, patterns, option)
+    check_variables(views, patterns, option)
     hits = [find(view.names, patterns) for view in views]
-    columns = {}
+    columns: dict[tuple[int, int], _Column] = {}
     for pattern in patterns:
         index = next(k for k, found in enumerate(hits) if pattern in found)
         view, found = views[index], hits[index][pattern]

@@ -80,7 +80,7 @@ def _frame(frame: pd.DataFrame) -> Iterator[Any]:
     for start in range(0, len(plain), step):
         block = frames.read_plain(frame, plain[start : start + step])
         yield np.ascontiguousarray(block.numbers)
-        yield from (repr(words.text.to_pylist()).encode() for words in block.words.values())
+        yield from (repr(words.to_pylist()).encode() for words in block.words.values())
     for column in (frame.index, *(frame.iloc[:, k] for k in np.flatnonzero(~is_plain))):
         yield str(column.dtype).encode()
         hashable = column.map(repr) if column.dtype == object else column

@@ -13,6 +13,8 @@ from hsicscreen.tables.kinds import are_measures, vocabulary_of
 from hsicscreen.tables.numerals import MISSING, Numerals, matches
 from hsicscreen.tables.table import Table
 
+#: A column's name, and its values.
+Named = tuple[str, pa.Array]
 #: The position of a frame's index, which stands before its columns.
 INDEX = -1
 
@@ -59,10 +61,7 @@ def pedigree_columns(names: np.ndarray) -> list[int]:
 
 
 def identify(
-    table: Table,
-    text_of: Callable[[int], pa.Array | None],
-    settings: Settings,
-    index: tuple[str, pa.Array] | None = None,
+    table: Table, text_of: Callable[[int], pa.Array | None], settings: Settings, index: Named | None
 ) -> Table:
     """Move the column of IDs out of a table's variables.
 
@@ -70,31 +69,35 @@ def identify(
     """
     if not table.n_samples:
         return table
-    pedigree = [text_of(position) for position in pedigree_columns(table.names)]
-    if pedigree and all(text is not None for text in pedigree):
-        found = replace(table.identifiers, pedigree=(as_ids(pedigree[0]), as_ids(pedigree[1])))
-        table = replace(table, identifiers=found)
-    columns = {} if index is None else {INDEX: index}
-    for position in candidates(table.names, table.positions, settings):
-        if (text := text_of(position)) is not None:
-            columns[position] = (table.names[position], text)
-    columns = {position: (name, as_ids(text)) for position, (name, text) in columns.items()}
-    chosen = _choose(columns, settings)
-    numbering = [position for position, column in columns.items() if _is_numbering(*column)]
-    if chosen is None:
+
+    def read(positions: list[int]) -> dict[int, Named]:
+        texts = zip(positions, map(text_of, positions), strict=True)
+        return {k: (table.names[k], as_ids(text)) for k, text in texts if text is not None}
+
+    found = table.identifiers
+    if len(pedigree := [text for _, text in read(pedigree_columns(table.names)).values()]) == 2:
+        found = replace(found, pedigree=(pedigree[0], pedigree[1]))
+    columns = {} if index is None else {INDEX: (index[0], as_ids(index[1]))}
+    columns |= read(candidates(table.names, table.positions, settings))
+    if (chosen := _choose(columns, settings)) is None:
         spare = {name: text for name, text in columns.values() if _is_mostly_distinct(text)}
-        return replace(table, identifiers=replace(table.identifiers, spare=spare))
+        return replace(table, identifiers=replace(found, spare=spare))
+    if numbering := [position for position, column in columns.items() if _is_numbering(*column)]:
+        found = replace(found, numbering=columns[numbering[0]][1])
     name, ids = columns[chosen]
-    return replace(
-        table,
-        positions=table.positions[~np.isin(table.positions, [chosen, *numbering])],
-        identifiers=replace(
-            table.identifiers,
-            ids=ids,
-            column=name,
-            numbering=columns[numbering[0]][1] if numbering else table.identifiers.numbering,
-        ),
-    )
+    positions = table.positions[~np.isin(table.positions, [chosen, *numbering])]
+    return replace(table, positions=positions, identifiers=replace(found, ids=ids, column=name))
+
+
+def whole_numbers(numbers: np.ndarray) -> pa.Array | None:
+    """Floats as IDs would be written, or None if any is not whole."""
+    if np.isinf(numbers).any() or (numbers % 1 > 0).any():
+        return None
+    return pa.array(numbers, from_pandas=True).cast(pa.int64(), safe=False).cast(pa.string())
+
+
+def n_distinct(ids: pa.Array) -> int:
+    return pc.count_distinct(ids).as_py()
 
 
 def as_ids(text: pa.Array) -> pa.Array:
@@ -103,7 +106,7 @@ def as_ids(text: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
 
 
-def _choose(columns: Mapping[int, tuple[str, pa.Array]], settings: Settings) -> int | None:
+def _choose(columns: Mapping[int, Named], settings: Settings) -> int | None:
     for position, (name, _) in columns.items():
         if name == settings.id_column:
             return position
@@ -132,7 +135,7 @@ def _is_numbering(name: str, text: pa.Array) -> bool:
 
 
 def _is_mostly_distinct(text: pa.Array) -> bool:
-    return pc.count_distinct(text).as_py() >= _MOSTLY_DISTINCT * len(text)
+    return n_distinct(text) >= _MOSTLY_DISTINCT * len(text)
 
 
 def _has_fractions(text: pa.Array) -> bool:
@@ -142,13 +145,11 @@ def _has_fractions(text: pa.Array) -> bool:
 def _is_distinct_text(text: pa.Array, settings: Settings) -> bool:
     if text.null_count > len(text) / 2 or _has_fractions(text):
         return False
-    if pc.count_distinct(text).as_py() < len(text) - text.null_count:
+    if n_distinct(text) < len(text) - text.null_count:
         return False
     if matches(text, r"^0\d+$").any():
         return True
     words = Numerals(settings).parse(text).words
-    return (
-        words is not None
-        and words.null_count < len(text) / 2
-        and not are_measures(vocabulary_of(words))
-    )
+    if words is None or words.null_count >= len(text) / 2:
+        return False
+    return not are_measures(vocabulary_of(words))

@@ -13,18 +13,10 @@ from hsicscreen.settings.reading import TABLE_SETTINGS
 from hsicscreen.tables.alignment import align
 from hsicscreen.tables.design import DesignColumns, read_design
 from hsicscreen.tables.formats import is_path, open_table
-from hsicscreen.tables.names import (
-    counted,
-    distinct,
-    find,
-    listed,
-    matching,
-    require_all,
-    require_some,
-)
+from hsicscreen.tables.names import check_names, counted, distinct, find, listed, matching
 from hsicscreen.tables.pedigrees import with_pedigrees
 from hsicscreen.tables.table import Request, Table
-from hsicscreen.tables.variables import View, require_variables
+from hsicscreen.tables.variables import View, check_variables
 
 
 @dataclass(frozen=True)
@@ -38,10 +30,6 @@ class Roster:
     source: str
     is_first: bool = False
     is_target: bool = False
-
-    @classmethod
-    def of(cls, view: View, source: str) -> "Roster":
-        return cls(view, view.table.positions, distinct(view.names), source)
 
     def where(self, keep: np.ndarray) -> "Roster":
         return replace(self, positions=self.positions[keep], names=self.names[keep])
@@ -69,7 +57,7 @@ def open_inputs(given: Any, settings: Settings, scratch: Path) -> MatchedTables:
     screened, sheets = views[:n_screened], views[n_screened:]
     annotations = [replace(v, table=v.table.annotations) for v in views if v.table.annotations]
     searched = [*sheets, *screened, *annotations]
-    warnings = (*alignment.warnings, *_check_names(searched, settings))
+    warnings = (*alignment.warnings, *_check_options(searched, settings))
     design = read_design(searched, settings)
 
     notes = (*(note for table in tables for note in table.notes), *alignment.notes, *design.notes)
@@ -119,9 +107,8 @@ def _read_as(table: Table) -> str:
     else:
         ids = f"IDs in {found.column!r}" if found.column else "row names for IDs"
     line = f"{table.title}: {n:,} samples ({table.locate(0)} to {table.locate(n - 1)}), {ids}"
-    line += f"; {counted(len(table.positions), 'variable')}" + (
-        "" if table.has_header else ", no header"
-    )
+    line += f"; {counted(len(table.positions), 'variable')}"
+    line += "" if table.has_header else ", no header"
     if (sheet := table.annotations) and len(sheet.positions):
         line += f"; annotations {listed(sheet.names[sheet.positions])}"
     return line
@@ -138,31 +125,34 @@ def _lies_on_its_side(sheet: Table, settings: Settings) -> bool:
 def _check_id_column(tables: list[Table], name: str | None) -> None:
     if name is not None and all(table.identifiers.column != name for table in tables):
         names = np.concatenate([table.names for table in tables])
-        require_all(names, [name], "id-column", "No table has the column")
+        check_names(names, [name], "id-column", "No table has the column", each=True)
         raise InputError(f"{name!r} cannot serve as IDs: it holds fractions, or is a pattern.")
 
 
-def _check_names(views: list[View], settings: Settings) -> list[str]:
+def _check_options(views: list[View], settings: Settings) -> list[str]:
     warnings = []
     for option in ("include", "exclude", "categorical", "numeric"):
         if patterns := getattr(settings, option):
             names = np.concatenate([view.names for view in views])
             names = pd.unique(np.r_[names, distinct(names)])
-            warnings += require_some(names, patterns, option, "No variable matches")
+            warnings += check_names(names, patterns, option, "No variable matches", each=False)
     return warnings
 
 
 def _sides(screened: list[View], sheets: list[View], settings: Settings) -> list[Roster]:
-    first, *rest = map(Roster.of, screened, ("table", "against"))
+    def roster(view: View, source: str = "against") -> Roster:
+        return Roster(view, view.table.positions, distinct(view.names), source)
+
+    first, rest = roster(screened[0], "table"), list(map(roster, screened[1:]))
     first = replace(first, is_first=True)
     if settings.target:
         # Targets are variables of the last table, or else they describe the samples.
-        pools = [rest[0] if rest else first, *(Roster.of(view, "against") for view in sheets)]
+        pools = [rest[0] if rest else first, *map(roster, sheets)]
         pool = max(pools, key=lambda side: len(find(side.names, settings.target)))
         if not find(pool.names, settings.target):
-            require_variables([side.view for side in pools], settings.target, "target")
-        title = pool.view.table.title
-        require_all(pool.names, settings.target, "target", f"No variable of {title} matches")
+            check_variables([side.view for side in pools], settings.target, "target")
+        fault = f"No variable of {pool.view.table.title} matches"
+        check_names(pool.names, settings.target, "target", fault, each=True)
         is_target = matching(pool.names, settings.target)
         rest = [replace(pool.where(is_target), is_first=False, is_target=True)]
         first = first.where(~is_target) if pool is first else first

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from hsicscreen.tables.dates import WHEN, to_seconds
 from hsicscreen.tables.labels import encode, rounded
 from hsicscreen.tables.numerals import PLACEHOLDERS, are_long, is_placeholder, matches
-from hsicscreen.tables.table import Words
+from hsicscreen.tables.table import Column
 
 NUMERIC, CATEGORICAL, DATE, TEXT, OTHER = "numeric", "categorical", "date", "text", "other"
 #: The labels of a boolean, which keeps the codes 0 and 1.
@@ -50,12 +50,10 @@ class Interpretation:
     problem: str | None = None
 
 
-def interpret(
-    numbers: np.ndarray, words: Words | None, wanted: str | None, locate: Callable[[int], str]
-) -> Interpretation:
+def interpret(column: Column, wanted: str | None, locate: Callable[[int], str]) -> Interpretation:
     """Decide a variable's kind, unless the user has said which is `wanted`."""
-    written = pa.nulls(len(numbers), pa.string()) if words is None else words.text
-    declared = words and words.declared
+    numbers, declared = column.numbers, column.declared
+    written = pa.nulls(len(numbers), pa.string()) if column.words is None else column.words
     text = pc.if_else(np.isnan(numbers), written, None)
     vocabulary = vocabulary_of(text)
     if _share(_LOGICAL, vocabulary) == 1 and np.isin(numbers[~np.isnan(numbers)], (0, 1)).all():

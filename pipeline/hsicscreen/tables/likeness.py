@@ -230,7 +230,7 @@ def _excerpt(table: Table, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     words: dict[int, pa.Array] = {}
     for batch in table.batches(columns):
         block = table.read(batch)
-        words |= {start + k: found.text.take(rows) for k, found in block.words.items()}
+        words |= {start + k: found.take(rows) for k, found in block.words.items()}
         values[start : (start := start + len(batch))] = to_dense(block.numbers[:, rows])
     values[np.isinf(values)] = np.nan
     codes = np.full(values.shape, -1)

@@ -98,16 +98,15 @@ def suggestion(name: str, names: np.ndarray) -> str:
     return f"The names are {listed(names)}."
 
 
-def require_all(names: np.ndarray, patterns: Sequence[str], option: str, fault: str) -> None:
-    """Refuse an option's first pattern that matches no name, in a sentence that `fault` opens."""
+def check_names(
+    names: np.ndarray, patterns: Sequence[str], option: str, fault: str, *, each: bool
+) -> list[str]:
+    """Refuse an option unless `each` of its patterns matches, or else some, and warn of the rest.
+
+    A list of genes may well name some that a table lacks. `fault` opens the sentence.
+    """
     found = find(names, patterns)
-    for name in (pattern for pattern in patterns if pattern not in found):
-        raise InputError(f"{fault} {name!r} (--{option}). {suggestion(name, names)}")
-
-
-def require_some(names: np.ndarray, patterns: Sequence[str], option: str, fault: str) -> list[str]:
-    """A list may well name some that a table lacks, which earns a warning, but not only such."""
-    if not (found := find(names, patterns)):
-        require_all(names, patterns, option, fault)
     absent = [pattern for pattern in patterns if pattern not in found]
+    if absent and (each or not found):
+        raise InputError(f"{fault} {absent[0]!r} (--{option}). {suggestion(absent[0], names)}")
     return [f"{fault} {listed(absent)} (--{option})."] if absent else []

@@ -1,13 +1,13 @@
 """Cells of text to numbers, gaps and words."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hsicscreen.settings import Settings
+from hsicscreen.tables.table import Column
 
 _SPELLINGS = ("NA", "N/A", "n.a.", "NaN", "NULL")
 _SPREADSHEET_ERRORS = ("#N/A", "#NA", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!")
@@ -59,15 +59,6 @@ def spelled(value: object) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-@dataclass(frozen=True)
-class Cells:
-    #: NaN for a gap or a word.
-    numbers: np.ndarray
-    #: Null for a gap, and for a number unless it is a label or may be one, as 007 and very long
-    #: ones may. None if all are null.
-    words: pa.Array | None
-
-
 class Numerals:
     """Reads the numbers of one file, which has one decimal mark.
 
@@ -93,21 +84,20 @@ class Numerals:
 
     def parse(
         self, cells: pa.Array, width: int = 1, are_labels: np.ndarray | bool = False
-    ) -> Cells:
+    ) -> Column:
         """Read trimmed cells, which lie in rows of `width`. As labels, 1.1 is not 1.10."""
         is_missing = pc.is_in(cells, self._missing)
         if is_missing.true_count:
             cells = pc.if_else(is_missing, None, cells)
         if self._fractions:
             is_stored = pc.is_in(cells, self._fractions)
-            numbers = self._numbers(pc.if_else(is_stored, None, cells), width)
             stored = _to_floats(pc.if_else(is_stored, cells, None))
-            numbers = np.where(is_stored, stored, numbers)
+            numbers = np.fmin(stored, self._numbers(pc.if_else(is_stored, None, cells), width))
         else:
             numbers = self._numbers(cells, width)
         is_kept = np.isnan(numbers) | _lose_digits(numbers, cells) | are_labels
         is_kept &= np.asarray(cells.is_valid())
-        return Cells(numbers, pc.if_else(is_kept, cells, None) if is_kept.any() else None)
+        return Column(numbers, pc.if_else(is_kept, cells, None) if is_kept.any() else None)
 
     def _numbers(self, cells: pa.Array, width: int) -> np.ndarray:
         has_points = self._mark is not None or _may_hold_marks(cells)

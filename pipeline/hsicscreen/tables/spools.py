@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from hsicscreen.tables.numerals import is_placeholder
 from hsicscreen.tables.pieces import load_dense, load_sparse, save, to_sparse
-from hsicscreen.tables.table import RawBatch, Words
+from hsicscreen.tables.table import RawBatch
 
 
 class Spool:
@@ -58,9 +58,7 @@ class Spool:
             return RawBatch(numbers)
         indices = pa.array(codes.ravel(), from_pandas=True).cast(pa.int64())
         text, n = pa.concat_arrays(vocabulary).take(indices), self._edges[-1]
-        return RawBatch(
-            numbers, {row: Words(text.slice(k * n, n)) for k, row in enumerate(rows.tolist())}
-        )
+        return RawBatch(numbers, {row: text.slice(k * n, n) for k, row in enumerate(rows.tolist())})
 
 
 class SparseSpool:

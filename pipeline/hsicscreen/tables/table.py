@@ -30,10 +30,14 @@ Matrix = Any
 
 
 @dataclass(frozen=True)
-class Words:
-    """The cells of one variable that hold something other than a number; null elsewhere."""
+class Column:
+    """Values as read, most often those of one variable."""
 
-    text: pa.Array
+    #: NaN for a gap or a word.
+    numbers: np.ndarray
+    #: Null for a gap, and for a number unless it is a label or may be one, as 007 and very long
+    #: ones may. None if all are null.
+    words: pa.Array | None = None
     #: The kind that the format itself gives the variable, as a pandas category does.
     declared: str | None = None
 
@@ -43,24 +47,24 @@ class RawBatch:
     """Some variables as read. Most have no words, and so cost no Python of their own."""
 
     numbers: Matrix
-    #: By row of `numbers`.
-    words: dict[int, Words] = field(default_factory=dict)
+    #: By row of `numbers`, and as in a `Column`.
+    words: dict[int, pa.Array] = field(default_factory=dict)
+    declared: dict[int, str | None] = field(default_factory=dict)
 
-    def among(
-        self, is_own: np.ndarray, other: Callable[[int], tuple[np.ndarray, Words | None]]
-    ) -> "RawBatch":
+    def among(self, is_own: np.ndarray, other: Callable[[int], Column]) -> "RawBatch":
         """Spread these variables over the rows that `is_own`, and fill each other row singly."""
         if is_own.all():
             return self
-        numbers = np.empty((len(is_own), self.numbers.shape[1]))
-        numbers[is_own] = self.numbers
         own = np.flatnonzero(is_own).tolist()
         words = {own[row]: found for row, found in self.words.items()}
+        batch = RawBatch(np.empty((len(is_own), self.numbers.shape[1])), words)
+        batch.numbers[is_own] = self.numbers
         for row in np.flatnonzero(~is_own).tolist():
-            numbers[row], found = other(row)
-            if found:
-                words[row] = found
-        return RawBatch(numbers, words)
+            column = other(row)
+            batch.numbers[row], batch.declared[row] = column.numbers, column.declared
+            if column.words is not None:
+                batch.words[row] = column.words
+        return batch
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,10 @@ class Identifiers:
     spare: dict[str, pa.Array] = field(default_factory=dict)
     #: PLINK's FID and IID, or else two unnamed first columns, which may prove to be those.
     pedigree: tuple[pa.Array, pa.Array] | None = None
+
+    @property
+    def are_real(self) -> bool:
+        return self.ids is not None and self.ids is not self.numbering
 
 
 @dataclass(frozen=True)
@@ -153,6 +161,9 @@ class Request:
         if self.is_first:
             return option
         return f"--{self.role}-layout {option[2:].replace(' ', '=', 1)}"
+
+    def at(self, line: int) -> str:
+        return f"{self.unit} {line:,}"
 
     def skipping(self, lines: object) -> str:
         """The option that skips some lines besides those that are skipped already."""

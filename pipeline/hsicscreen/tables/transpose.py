@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
-from hsicscreen.tables.annotations import Verdict, judge
-from hsicscreen.tables.identifiers import as_ids, identify, names_ids
+from hsicscreen.tables.annotations import judge
+from hsicscreen.tables.identifiers import as_ids, identify, n_distinct, names_ids, whole_numbers
 from hsicscreen.tables.likeness import FEW, columns_per_sample
-from hsicscreen.tables.names import as_names, counted, find, listed, matching, shape_of, suggestion
+from hsicscreen.tables.names import as_names, check_names, counted, listed, matching, shape_of
 from hsicscreen.tables.numerals import matches
 from hsicscreen.tables.pieces import to_dense
 from hsicscreen.tables.spools import Spool
@@ -34,51 +34,36 @@ def transpose(table: Table, request: Request) -> Table:
     table = table.with_blanks_named()
     settings, columns = request.settings, table.positions
     _check_columns(table, request)
-    is_skipped = matching(table.names[columns], settings.skip_columns)
-    is_kept = matching(table.names[columns], settings.keep_samples)
-    is_picked = bool(is_kept.any())
-    offered = columns[~is_skipped & (is_kept | (not is_picked))]
+    unskipped = columns[~matching(table.names[columns], settings.skip_columns)]
+    picked = columns[matching(table.names[columns], settings.keep_samples)]
+    offered = np.intersect1d(unskipped, picked) if len(picked) else unskipped
     if size := columns_per_sample(table, offered):
         raise InputError(
             f"{table.title} seems to hold genotype probabilities, in {size} columns for each"
             f" sample. {TO_DOSAGES}"
         )
-    if table.n_leading is not None:
-        verdict = Verdict(offered[offered >= table.n_leading])
-    else:
-        verdict = judge(table, offered, are_picked=is_picked)
-    label, names = _variable_names(
-        table, np.setdiff1d(columns[~is_skipped], verdict.samples), request
-    )
-    if doubtful := [name for name in table.names[verdict.doubtful] if name != label]:
+    samples, doubtful = judge(table, offered, are_picked=len(picked) > 0)
+    label, names = _variable_names(table, np.setdiff1d(unskipped, samples), request)
+    if doubtful := [name for name in doubtful if name != label]:
         raise _in_doubt(table, doubtful, request)
-    samples = verdict.samples
     annotations = [name for name in table.names[np.setdiff1d(offered, samples)] if name != label]
 
-    spool = Spool(request.scratch, table.n_samples)
-    for batch in table.batches(samples, dense=True):
-        block, nothing = table.read(batch), pa.nulls(table.n_samples, pa.string())
-        text = (block.words[k].text if k in block.words else nothing for k in range(len(batch)))
-        words = pa.concat_arrays(text) if block.words else None
-        spool.append(to_dense(block.numbers).astype(np.float64, copy=False), words)
     ids = table.names[samples]
     n_unwanted = len(np.setdiff1d(columns[table.names[columns] != label], offered))
     note = f"{table.title}: {listed(annotations)} describe the variables, and are not samples."
     turned = Table(
-        title=table.title,
-        names=names,
-        positions=np.arange(len(names)),
-        n_samples=len(samples),
-        source=spool,
-        identifiers=Identifiers(
-            ids=as_ids(pa.array(ids, pa.string())) if table.has_header else None, column=label
-        ),
+        request.title,
+        names,
+        np.arange(len(names)),
+        len(samples),
+        _turned(table, samples, request),
+        Identifiers(as_ids(pa.array(ids, pa.string())) if table.has_header else None, label),
         locate=lambda sample: f"column {ids[sample]!r}",
         notes=(*table.notes, note) if annotations else table.notes,
     )
     if not table.has_header and label is not None:
         # The IDs may then be one of the rows.
-        turned = identify(turned, partial(_as_labels, turned), settings)
+        turned = identify(turned, partial(_as_labels, turned), settings, None)
     ids_in = "the header" if table.has_header else repr(turned.identifiers.column)
     span = f" (columns {samples[0] + 1:,} to {samples[-1] + 1:,})" if len(samples) else ""
     parts = [
@@ -93,16 +78,22 @@ def transpose(table: Table, request: Request) -> Table:
     return replace(turned, read_as="; ".join(parts))
 
 
+def _turned(table: Table, samples: np.ndarray, request: Request) -> Spool:
+    spool, nothing = Spool(request.scratch, table.n_samples), pa.nulls(table.n_samples, pa.string())
+    for batch in table.batches(samples, dense=True):
+        block = table.read(batch)
+        text = (block.words.get(k, nothing) for k in range(len(batch)))
+        words = pa.concat_arrays(text) if block.words else None
+        spool.append(to_dense(block.numbers).astype(np.float64, copy=False), words)
+    return spool
+
+
 def _check_columns(table: Table, request: Request) -> None:
-    settings = request.settings
+    settings, fault = request.settings, f"{table.title} has no column"
     if request.is_told("skip_columns"):
-        for name in set(settings.skip_columns) - set(find(table.names, settings.skip_columns)):
-            hint = suggestion(name, table.names)
-            raise InputError(f"{table.title} has no column {name!r} to skip. {hint}")
-    has_ids = table.has_header or request.is_told("keep_samples")
-    if has_ids and settings.keep_samples and not find(table.names, settings.keep_samples):
-        hint = suggestion(name := settings.keep_samples[0], table.names[table.positions])
-        raise InputError(f"{table.title} has no column {name!r} (--keep-samples). {hint}")
+        check_names(table.names, settings.skip_columns, "skip-columns", fault, each=True)
+    if table.has_header or request.is_told("keep_samples"):
+        check_names(table.names, settings.keep_samples, "keep-samples", fault, each=False)
 
 
 def _variable_names(
@@ -114,10 +105,10 @@ def _variable_names(
     if text is None or (label in table.names[1:] and label != request.settings.id_column):
         options = [] if text is None else [(_fitness(str(label), text, False), label, text)]
         for column in annotations[:_SEARCHED_COLUMNS]:
-            if (cells := _as_labels(table, column)) is not None:
+            if (labels := _as_labels(table, column)) is not None:
                 name = table.names[column]
                 is_first = column == table.positions[0] and shape_of(name) == name
-                options.append((_fitness(name, cells, is_first), name, cells))
+                options.append((_fitness(name, labels, is_first), name, labels))
         fitness, label, text = max(options, key=lambda option: option[0], default=(0, None, None))
         if not fitness or text is None:
             return None, as_names(range(table.n_samples))
@@ -126,21 +117,20 @@ def _variable_names(
 
 def _as_labels(table: Table, column: int) -> pa.Array | None:
     """A column as text, unless it holds fractions."""
-    if (typed := table.identifiers.spare.get(table.names[column])) is None:
-        block = table.read(np.array([column]))
-        numbers = pa.array(to_dense(block.numbers)[0], from_pandas=True).cast(pa.float64())
-        typed = pc.if_else(pc.less(pc.abs(numbers), 2**53), numbers, None).cast(pa.int64(), False)
-        if not block.words and not typed.cast(pa.float64()).equals(numbers):
-            return None
-        typed = typed.cast(pa.string())
-        return pc.coalesce(block.words[0].text, typed) if block.words else typed
-    return None if matches(typed, r"^-?\d*[.,]\d+$").mean() > 0.5 else typed
+    if (typed := table.identifiers.spare.get(table.names[column])) is not None:
+        return None if matches(typed, r"^-?\d*[.,]\d+$").mean() > 0.5 else typed
+    block = table.read(np.array([column]))
+    numbers = to_dense(block.numbers)[0].astype(np.float64)
+    if not block.words:
+        return whole_numbers(numbers)
+    written = whole_numbers(numbers) or pa.array(numbers, from_pandas=True).cast(pa.string())
+    return pc.coalesce(block.words[0], written)
 
 
 def _fitness(name: str, text: pa.Array, is_first: bool) -> int:
     """How well a column would name the variables, from 0 for not at all."""
-    is_varied = pc.count_distinct(text).as_py() > len(text) / 2
-    if matches(text, r"\pL").mean() > 0.5:
+    is_varied = n_distinct(text) > len(text) / 2
+    if matches(text, r"\pL").sum() > len(text) / 2:
         return 3 if is_varied else 1
     return 2 if is_varied and (is_first or names_ids(name)) else 0
 

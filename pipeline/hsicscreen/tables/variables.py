@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
 from hsicscreen.tables.kinds import CATEGORICAL, NUMERIC, TRUTHS, interpret
-from hsicscreen.tables.names import matching, require_all
+from hsicscreen.tables.names import check_names, matching
 from hsicscreen.tables.pieces import stored, to_dense
-from hsicscreen.tables.table import Matrix, Table, Words
+from hsicscreen.tables.table import Column, Matrix, Table
 
 
 @dataclass(frozen=True)
@@ -75,12 +75,11 @@ class View:
         if special := sorted({*block.words, *np.flatnonzero(wanted == CATEGORICAL)} - {*labels}):
             values = to_dense(values).astype(np.float64)
         for row in special:
-            words = block.words.get(row)
-            if words:
+            if (words := block.words.get(row)) is not None:
                 is_sentinel = np.isnan(values[row]) & ~np.isnan(given[row])
-                text = pc.if_else(is_sentinel, None, words.text.take(self.rows))
-                words = Words(text, words.declared)
-            found = interpret(values[row], words, wanted[row], self.locate)
+                words = pc.if_else(is_sentinel, None, words.take(self.rows))
+            column = Column(values[row], words, block.declared.get(row))
+            found = interpret(column, wanted[row], self.locate)
             values[row], kinds[row], labels[row] = found.values, found.kind, found.labels
             if found.problem:
                 problems[row] = found.problem
@@ -120,7 +119,7 @@ class View:
         return values
 
 
-def require_variables(views: Sequence[View], patterns: Sequence[str], option: str) -> None:
+def check_variables(views: Sequence[View], patterns: Sequence[str], option: str) -> None:
     titles = " or ".join(dict.fromkeys(view.table.title for view in views))
     names = np.concatenate([view.names for view in views])
-    require_all(names, patterns, option, f"No variable of {titles} matches")
+    check_names(names, patterns, option, f"No variable of {titles} matches", each=True)

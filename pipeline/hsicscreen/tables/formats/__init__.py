@@ -53,13 +53,11 @@ def resolve_path(given: str | os.PathLike[str]) -> Path:
         return bed
     if not path.exists():
         raise InputError(f"No such file: {given}")
-    if not path.is_dir():
-        if not path.is_file():
-            raise InputError(
-                f"{given} is not a file. A screen reads its input twice: save it first."
-            )
-        return path
-    return singlecell.find_matrix(path) or path
+    if path.is_dir():
+        return singlecell.find_matrix(path) or path
+    if not path.is_file():
+        raise InputError(f"{given} is not a file. A screen reads its input twice: save it first.")
+    return path
 
 
 def files_of(path: Path) -> list[Path]:
@@ -93,9 +91,7 @@ def _reader_of(table: Any) -> Any:
         return singlecell.read_anndata if singlecell.is_anndata(table) else frames.reader_of(table)
     if table.is_dir() or columnar.is_parquet(table):
         return columnar.read_parquet
-    suffix = Path(table.name.lower().removesuffix(".gz")).suffix
-    if suffix != ".mtx":
-        suffix = table.suffix.lower()
+    suffix = ".mtx" if table.name.lower().endswith(".mtx.gz") else table.suffix.lower()
     if suffix == ".bed" and not plink.is_bed(table):
         return delimited.read_text
     return _READERS.get(suffix, delimited.read_text)

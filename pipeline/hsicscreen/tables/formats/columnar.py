@@ -1,6 +1,6 @@
 """Parquet, Feather and other Arrow data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
-from hsicscreen.tables.identifiers import identify
+from hsicscreen.tables.identifiers import Named, identify, whole_numbers
 from hsicscreen.tables.kinds import CATEGORICAL, DATE, OTHER
 from hsicscreen.tables.names import as_names
 from hsicscreen.tables.numerals import Numerals, are_long
-from hsicscreen.tables.table import Identifiers, RawBatch, Request, Table, Words
+from hsicscreen.tables.table import Column, Identifiers, RawBatch, Request, Table
 
 #: Types that Arrow turns into a matrix with no Python for each column.
 _PLAIN = {pa.from_numpy_dtype(code).id for code in "bhiqBHIQfd"}
@@ -51,14 +51,13 @@ def read_parquet(path: Path, request: Request) -> Table:
 
     file = parquet.ParquetFile(path, pre_buffer=False, **_FOOTER_LIMITS)
     schema = file.schema_arrow
-    if file.metadata.num_columns == len(schema):
+    is_flat = file.metadata.num_columns == len(schema)
 
-        def columns(positions: list[int]) -> pa.Table:
+    def columns(positions: list[int]) -> pa.Table:
+        if is_flat:
             return file.reader.read_all(column_indices=positions, use_threads=False)
-    else:
         # A nested column takes several places in the file, so positions are of no use.
-        def columns(positions: list[int]) -> pa.Table:
-            return file.read([schema.field(k).name for k in positions], use_threads=False)
+        return file.read([schema.field(k).name for k in positions], use_threads=False)
 
     return _table(schema, file.metadata.num_rows, columns, request)
 
@@ -147,38 +146,35 @@ def _table(
     def column(position: int) -> pa.Array:
         return columns([int(position)]).column(0).combine_chunks()
 
-    table = Table(request.title, as_names(schema.names), np.arange(len(schema)), n_rows, source)
     # pandas stores an index after the columns.
-    stored = (schema.pandas_metadata or {}).get("index_columns", [])
-    levels = [schema.get_field_index(name) for name in stored if isinstance(name, str)]
-    levels = [position for position in levels if position >= 0]
-    index = None
-    if levels:
-        index = as_index(table.names[levels], list(map(column, levels)))
-        table = replace(table, positions=np.setdiff1d(table.positions, levels))
+    names, stored = as_names(schema.names), (schema.pandas_metadata or {}).get("index_columns", [])
+    levels = [schema.get_field_index(name) for name in stored if name in schema.names]
+    index = [(names[level], column(level)) for level in levels]
     name, values = range_index or _range_index(schema)
     if len(values) == n_rows:
-        text = as_string(pa.array(values))
-        if name or (values != np.arange(n_rows)).any():
-            index = name, text
-        else:
-            table = replace(table, identifiers=Identifiers(numbering=text))
-    return identify(table, lambda position: as_text(column(position)), request.settings, index)
+        index = [(name, pa.array(values))]
+    table = Table(request.title, names, np.delete(np.arange(len(names)), levels), n_rows, source)
+    return identify_typed(table, column, index, request.settings)
 
 
-def as_index(names: Sequence[str] | np.ndarray, levels: Sequence[pa.Array]) -> tuple[str, pa.Array]:
-    """The name and the text of a pandas index."""
-    text = pc.binary_join_element_wise(*map(as_string, levels), "_")
-    return "_".join(names), text
+def identify_typed(
+    table: Table, column: Callable[[int], pa.Array], levels: list[Named], settings: Settings
+) -> Table:
+    """Find the IDs among typed columns, or in the `levels` of a pandas index."""
+    index = None
+    if levels:
+        names, arrays = zip(*levels, strict=True)
+        index = "_".join(names), pc.binary_join_element_wise(*map(as_string, arrays), "_")
+        is_counting = names == ("",) and arrays[0].type.id in _PLAIN
+        if is_counting and np.array_equal(arrays[0], np.arange(table.n_samples)):
+            table, index = replace(table, identifiers=Identifiers(numbering=index[1])), None
+    return identify(table, lambda position: as_text(column(position)), settings, index)
 
 
 def as_text(column: pa.Array) -> pa.Array | None:
     """A column as IDs would be written, or None if it cannot hold any."""
     if pa.types.is_floating(column.type):
-        numbers = column.to_numpy(zero_copy_only=False)
-        if np.isinf(numbers).any() or (numbers % 1 > 0).any():
-            return None
-        column = pa.array(numbers, from_pandas=True).cast(pa.int64(), safe=False)
+        return whole_numbers(column.to_numpy(zero_copy_only=False))
     return None if pa.types.is_nested(column.type) else as_string(column)
 
 
@@ -191,10 +187,8 @@ def as_string(column: pa.Array) -> pa.Array:
     try:
         return column.cast(pa.string())
     except pa.ArrowInvalid:
-        cells = column.cast(pa.binary()).to_pylist()
-        text = [
-            cell and (str(UUID(bytes=cell)) if len(cell) == 16 else cell.hex()) for cell in cells
-        ]
+        keys = column.cast(pa.binary()).to_pylist()
+        text = [key and (str(UUID(bytes=key)) if len(key) == 16 else key.hex()) for key in keys]
         return pa.array(text, pa.string())
 
 
@@ -204,27 +198,27 @@ def with_digits(numbers: np.ndarray, column: Callable[[int], pa.Array]) -> RawBa
         return RawBatch(numbers)
     long = np.flatnonzero(are_long(numbers).any(axis=1)).tolist()
     columns = zip(long, map(column, long), strict=True)
-    words = {row: Words(as_string(c)) for row, c in columns if not pa.types.is_floating(c.type)}
+    words = {row: as_string(c) for row, c in columns if not pa.types.is_floating(c.type)}
     return RawBatch(numbers, words)
 
 
-def read_column(column: pa.Array, settings: Settings) -> tuple[np.ndarray, Words | None]:
+def read_column(column: pa.Array, settings: Settings) -> Column:
     """The numbers and the words of a column of any type."""
     kind, types = column.type, pa.types
     if types.is_duration(kind):
-        return column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"), None
+        return Column(column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
     if any(test(kind) for test in (types.is_integer, types.is_floating, types.is_decimal)):
         numbers = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        return numbers, with_digits(numbers[None], lambda _: column).words.get(0)
+        return Column(numbers, with_digits(numbers[None], lambda _: column).words.get(0))
     gaps = np.full(len(column), np.nan)
     try:
         text = pc.utf8_trim_whitespace(as_string(column))
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-        return gaps, Words(pc.if_else(column.is_valid(), "", None), OTHER)
+        return Column(gaps, pc.if_else(column.is_valid(), "", None), OTHER)
     if types.is_temporal(kind):
-        return gaps, Words(text, DATE)
-    cells = Numerals(settings).parse(text, are_labels=True)
+        return Column(gaps, text, DATE)
+    parsed = Numerals(settings).parse(text, are_labels=True)
     if types.is_dictionary(kind):
         is_missing = pc.is_in(text, pa.array(["", *settings.missing]))
-        return cells.numbers, Words(pc.if_else(is_missing, None, text), CATEGORICAL)
-    return cells.numbers, None if cells.words is None else Words(cells.words)
+        return Column(parsed.numbers, pc.if_else(is_missing, None, text), CATEGORICAL)
+    return parsed

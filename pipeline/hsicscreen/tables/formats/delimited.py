@@ -95,8 +95,7 @@ def _read(path: Path, encoding: str, request: Request) -> Table:
     with io.TextIOWrapper(open_bytes(path), encoding) as file:
         head = _next_lines(file, 1, request)
         separator = _separator(head, request)
-        batches = _batches(head, file, separator, request)
-        return read_grid(batches, request, separator=separator, unit="line")
+        return read_grid(_batches(head, file, separator, request), request, separator, None)
 
 
 def _open_zip(path: Path) -> IO[bytes]:

@@ -1,5 +1,6 @@
 """A sheet of a workbook to rows of cells."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ def read_workbook(path: Path, request: Request) -> Table:
     rows = Rows.trimmed(cells, 1 + np.arange(len(cells)))
     is_float = np.array([isinstance(value, float) for row in values for value in row], bool)
     fractions = cells.values.filter(is_float & matches(cells.values, r"\."))
-    return read_grid(iter([rows]), request, separator=None, unit="row", fractions=fractions)
+    return read_grid(iter([rows]), replace(request, unit="row"), None, fractions)
 
 
 def _choose_sheet(workbook: Any, request: Request) -> Any:

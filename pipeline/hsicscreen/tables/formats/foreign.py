@@ -14,24 +14,22 @@ _HEAD_BYTES = 2**16
 #: BCF and R's files are compressed without saying so in their names.
 _GZIP = b"\x1f\x8b"
 
-_TO_BED = "--max-alleles 2 --make-bed --out genotypes`, and pass genotypes.bed."
-_TO_PARQUET = '.to_parquet("table.parquet")`.'
+_PLINK = "Run `plink2 {} --max-alleles 2 --make-bed --out genotypes`, and pass genotypes.bed."
+_PANDAS = 'In Python, run `{}.to_parquet("table.parquet")`.'
+_ANNDATA = 'For AnnData, run `anndata.{}.write("cells.h5ad")`.'
 _EXPORT = "Save the table as Parquet or CSV."
 
 #: A pattern for the file's suffix, a space and its first bytes; the format's name; what to do.
 _FILES = (
-    (rb"\S* ##fileformat=VCF", "VCF", "Run `plink2 --vcf FILE " + _TO_BED),
-    (rb"\S* (##.*\n)*#CHROM\tPOS\t.*\tFORMAT\t", "VCF", "Run `plink2 --vcf FILE " + _TO_BED),
-    (rb"\.bcf |\S* BCF[\x02\x04]", "BCF", "Run `plink2 --bcf FILE " + _TO_BED),
-    (rb"\.pgen ", "PLINK 2's pgen", "Run `plink2 --pfile PREFIX " + _TO_BED),
-    (rb"\.bgen ", "BGEN", "Run `plink2 --bgen FILE ref-first --sample SAMPLES " + _TO_BED),
-    (rb"\.ped (?!#|(?i:fid))", "PLINK's ped", "Run `plink2 --pedmap PREFIX " + _TO_BED),
-    (rb"\.tped ", "PLINK's tped", "Run `plink2 --tfile PREFIX " + _TO_BED),
-    (
-        rb"\S* .*(\t[01][.\d]*( [01][.\d]*){1,2}){3}\t|\S* \S+ (ML_)?PROB ",
-        "genotype probabilities",
-        TO_DOSAGES,
-    ),
+    (rb"\S* ##fileformat=VCF", "VCF", _PLINK.format("--vcf FILE")),
+    (rb"\S* (##.*\n)*#CHROM\tPOS\t.*\tFORMAT\t", "VCF", _PLINK.format("--vcf FILE")),
+    (rb"\.bcf |\S* BCF[\x02\x04]", "BCF", _PLINK.format("--bcf FILE")),
+    (rb"\.pgen ", "PLINK 2's pgen", _PLINK.format("--pfile PREFIX")),
+    (rb"\.bgen ", "BGEN", _PLINK.format("--bgen FILE ref-first --sample SAMPLES")),
+    (rb"\.ped (?!#|(?i:fid))", "PLINK's ped", _PLINK.format("--pedmap PREFIX")),
+    (rb"\.tped ", "PLINK's tped", _PLINK.format("--tfile PREFIX")),
+    (rb"\S* .*(\t[01][.\d]*( [01][.\d]*){1,2}){3}\t", "genotype probabilities", TO_DOSAGES),
+    (rb"\S* \S+->\S+ (ML_)?PROB ", "genotype probabilities", "Pass MaCH's .mldose file instead."),
     (
         rb'\.biom (\s*\{\s*"|\x89HDF)|\S* \s*\{.*Biological Observation Matrix',
         "BIOM, as JSON or binary HDF5",
@@ -40,25 +38,17 @@ _FILES = (
     (
         rb"\S* (\xef\xbb\xbf)?(\s|%.*\n)*(?i:@relation)\s",
         "ARFF",
-        "In Python, run `pandas.DataFrame(scipy.io.arff.loadarff(FILE)[0])" + _TO_PARQUET,
+        _PANDAS.format("pandas.DataFrame(scipy.io.arff.loadarff(FILE)[0])"),
     ),
     (rb'\S* (\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[{\[])', "JSON", _EXPORT),
     (rb"\S* \s*<(\?xml|(?i:!doctype|html))", "XML or HTML", _EXPORT),
     (rb"\.rds |\S* X\n\0\0\0", "R's RDS", 'In R, run `write.csv(readRDS(FILE), "table.csv")`.'),
-    (
-        rb"\.(rda|rdata) |\S* RD[ABX][23]\n",
-        "RData",
-        "In R, `load` it and save the table with `write.csv`.",
-    ),
-    (rb"\.loom ", "loom", 'In Python, run `anndata.io.read_loom(FILE).write("cells.h5ad")`.'),
+    (rb"\.(rda|rdata) |\S* RD[ABX][23]\n", "RData", "In R, `load` it and use `write.csv`."),
+    (rb"\.loom ", "loom", _ANNDATA.format("io.read_loom(FILE)")),
     (rb"\S* \x89HDF", "HDF5", "Name AnnData .h5ad and 10x counts .h5. Save others as Parquet."),
-    (rb"\.(sas7bdat|xpt) ", "SAS", "In Python, run `pandas.read_sas(FILE)" + _TO_PARQUET),
-    (rb"\S* \$FL[23]", "SPSS", "In Python, run `pandas.read_spss(FILE)" + _TO_PARQUET),
-    (
-        rb"\.dta (<stata|[f-s][\x01\x02])",
-        "Stata",
-        "In Python, run `pandas.read_stata(FILE)" + _TO_PARQUET,
-    ),
+    (rb"\.(sas7bdat|xpt) ", "SAS", _PANDAS.format("pandas.read_sas(FILE)")),
+    (rb"\S* \$FL[23]", "SPSS", _PANDAS.format("pandas.read_spss(FILE)")),
+    (rb"\.dta (<stata|[f-s][\x01\x02])", "Stata", _PANDAS.format("pandas.read_stata(FILE)")),
     (rb"\S* \x80[\x02-\x05]|\.(pkl|pickle) ", "a pickle", _EXPORT),
     (rb"\.npz ", "NumPy's npz", "Save one of its arrays with `numpy.save`."),
     (rb"\S* SQLite format", "SQLite", _EXPORT),
@@ -68,17 +58,12 @@ _FILES = (
 )
 #: What marks a folder. Table formats keep removed rows in Parquet files beside the live ones.
 _FOLDERS = (
-    (
-        "_delta_log",
-        "a Delta table",
-        "In Python, run `deltalake.DeltaTable(FOLDER).to_pandas()" + _TO_PARQUET,
-    ),
+    ("_delta_log", "a Delta table", _PANDAS.format("deltalake.DeltaTable(FOLDER).to_pandas()")),
     ("metadata/*.metadata.json", "an Iceberg table", _EXPORT),
     (".hoodie", "a Hudi table", _EXPORT),
-    *(
-        (marker, "Zarr", 'For AnnData, run `anndata.read_zarr(FOLDER).write("cells.h5ad")`.')
-        for marker in ("zarr.json", ".zgroup", ".zarray")
-    ),
+    ("zarr.json", "Zarr", _ANNDATA.format("read_zarr(FOLDER)")),
+    (".zgroup", "Zarr", _ANNDATA.format("read_zarr(FOLDER)")),
+    (".zarray", "Zarr", _EXPORT),
 )
 
 

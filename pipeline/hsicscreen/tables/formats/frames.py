@@ -10,18 +10,11 @@ import pandas as pd
 import pyarrow as pa
 
 from hsicscreen.errors import InputError
-from hsicscreen.tables.formats.columnar import (
-    as_index,
-    as_text,
-    read_arrow,
-    read_column,
-    with_digits,
-)
-from hsicscreen.tables.identifiers import identify
+from hsicscreen.tables.formats.columnar import identify_typed, read_arrow, read_column, with_digits
 from hsicscreen.tables.names import as_names
 from hsicscreen.tables.numerals import spelled
 from hsicscreen.tables.spools import SparseSpool
-from hsicscreen.tables.table import BLOCK_VALUES, Identifiers, RawBatch, Request, Table, check_size
+from hsicscreen.tables.table import BLOCK_VALUES, RawBatch, Request, Table, check_size
 
 #: What turns the objects of other libraries into tables that are read, by package.
 _CONVERSIONS = {"dask": ".compute()", "xarray": ".to_pandas()", "polars": ".collect()"}
@@ -90,21 +83,10 @@ def reader_of(table: Any) -> Callable[[Any, Request], Table]:
 
 
 def read_frame(frame: pd.DataFrame, request: Request) -> Table:
+    names = as_names(name or "" for name in frame.index.names)
+    levels = [(name, to_arrow(frame.index.get_level_values(k))) for k, name in enumerate(names)]
     table = frame_columns(frame, request)
-    index = None
-    if is_default(frame.index):
-        numbers = pa.array(np.arange(len(frame))).cast(pa.string())
-        table = replace(table, identifiers=Identifiers(numbering=numbers))
-    else:
-        levels = [to_arrow(frame.index.get_level_values(k)) for k in range(frame.index.nlevels)]
-        index = as_index(as_names(name or "" for name in frame.index.names), levels)
-    return identify(
-        table, lambda position: as_text(to_arrow(frame.iloc[:, position])), request.settings, index
-    )
-
-
-def is_default(index: pd.Index) -> bool:
-    return index.name is None and index.equals(pd.RangeIndex(len(index)))
+    return identify_typed(table, lambda k: to_arrow(frame.iloc[:, k]), levels, request.settings)
 
 
 def are_plain(frame: pd.DataFrame) -> np.ndarray:
@@ -130,14 +112,9 @@ def frame_columns(frame: pd.DataFrame, request: Request) -> Table:
     labels = frame.columns
     if labels.nlevels > 1:
         labels = ["_".join(filter(None, map(str, parts))) for parts in labels]
-    return Table(
-        request.title,
-        as_names(labels),
-        np.arange(frame.shape[1]),
-        len(frame),
-        source,
-        has_header=not is_default(frame.columns),
-    )
+    names, is_bare = as_names(labels), frame.columns.equals(pd.RangeIndex(frame.shape[1]))
+    table = Table(request.title, names, np.arange(len(names)), len(frame), source)
+    return replace(table, has_header=not is_bare or frame.columns.name is not None)
 
 
 def to_arrow(column: pd.Series | pd.Index) -> pa.Array:
@@ -160,10 +137,10 @@ def read_vector(vector: Any, request: Request) -> Table:
     """One variable: a Series, or anything else with one dimension."""
     series = pd.Series(vector)
     frame = series.to_frame("y" if series.name is None else series.name)
-    identifiers = read_frame(frame.iloc[:, :0], request).identifiers
+    table = frame_columns(frame, request)
     if not isinstance(vector, pd.Series):
-        identifiers = Identifiers()
-    return replace(frame_columns(frame, request), identifiers=identifiers)
+        return table
+    return replace(table, identifiers=read_frame(frame.iloc[:, :0], request).identifiers)
 
 
 def read_npy(path: Path, request: Request) -> Table:
@@ -188,7 +165,7 @@ def read_array(array: np.ndarray, request: Request) -> Table:
             numbers, lambda row: pa.array(np.asarray(part)[row], mask=np.isnan(numbers[row]))
         )
 
-    return _unnamed(array.shape, source, request)
+    return unnamed(array.shape, source, request)
 
 
 def read_sparse(matrix: Any, request: Request) -> Table:
@@ -196,14 +173,11 @@ def read_sparse(matrix: Any, request: Request) -> Table:
     if matrix.format not in ("csr", "csc"):
         matrix = matrix.tocsc()
     parts = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
-    spool = spool_compressed(parts, matrix.shape, matrix.format == "csr", request)
-    return replace(_unnamed(matrix.shape, spool, request), density=spool.density)
+    return read_compressed(parts, matrix.shape, matrix.format == "csr", request)
 
 
-def spool_compressed(
-    parts: Any, shape: tuple[int, int], by_sample: bool, request: Request
-) -> SparseSpool:
-    """Spool the data, indices and indptr of a (samples, variables) matrix, in memory or in HDF5."""
+def read_compressed(parts: Any, shape: tuple[int, int], by_sample: bool, request: Request) -> Table:
+    """The data, indices and indptr of a (samples, variables) matrix, in memory or in HDF5."""
     check_size(request.title, *shape)
     spool = SparseSpool(request.scratch, *shape[::-1])
     indptr = parts["indptr"][:].astype(np.int64)
@@ -213,10 +187,10 @@ def spool_compressed(
         major = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         minor = parts["indices"][start:stop]
         spool.append(parts["data"][start:stop], *((minor, major) if by_sample else (major, minor)))
-    return spool
+    return replace(unnamed(shape, spool, request), density=spool.density)
 
 
-def _unnamed(shape: tuple[int, ...], source: Callable[..., RawBatch], request: Request) -> Table:
+def unnamed(shape: tuple[int, ...], source: Callable[..., RawBatch], request: Request) -> Table:
     check_size(request.title, *shape)
     prefix = "" if request.is_first else "y"
     names = np.array([f"{prefix}{position}" for position in range(shape[1])], dtype=object)

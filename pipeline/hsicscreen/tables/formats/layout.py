@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise, zip_longest
 
 import numpy as np
+import pandas as pd
 
 from hsicscreen.errors import InputError
 from hsicscreen.tables.formats.rows import Rows
@@ -101,6 +102,9 @@ class _Body:
     def column(self, column: int) -> list[str]:
         return [row[column] for row in self.rows]
 
+    def above_numbers(self, row: _Row) -> list[str]:
+        return [row[column] for column in self.numeric]
+
     def is_title(self, row: _Row) -> bool:
         """A remark, a fence, a row of group names or the like, if it has a word."""
         n_used = sum(self.is_used)
@@ -111,7 +115,7 @@ class _Body:
     def is_data(self, row: _Row) -> bool:
         if not self.numeric:
             return self.recurs(row)
-        cells = [row[column] for column in self.numeric]
+        cells = self.above_numbers(row)
         return any(map(_is_number, cells)) and not any(map(_is_word, cells))
 
     def recurs(self, row: _Row) -> bool:
@@ -125,15 +129,19 @@ class _Body:
         return any(
             shape_of(row[k]) != row[k] and shape_of(row[k]) in map(shape_of, self.column(k))
             for k in self.text[:2]
-        ) and not all(map(_is_word, (row[k] for k in self.numeric)))
+        ) and not all(map(_is_word, self.above_numbers(row)))
 
-    @property
-    def missing(self) -> tuple[str, ...]:
+    def has_map_columns(self, row: _Row) -> bool:
+        """R/qtl's rotated files have chromosomes and positions, blank beside the phenotypes."""
+        return bool(row[0] and row[3] and not (row[1] or row[2]) and {1, 2} & {*self.numeric})
+
+    def missing(self, top: _Row) -> tuple[str, ...]:
         """Dashes are gaps in a table that is mostly of genotypes such as A, H and B."""
         words = [cell for k in self.text for cell in self.column(k) if _is_word(cell)]
         codes = list(filter(_GENOTYPE.fullmatch, words))
         are_many = len(self.text) >= _LEAST_GENOTYPE_COLUMNS and len(codes) > len(words) / 2
-        return _NO_GENOTYPE if are_many and 1 < len(set(codes)) <= _MOST_GENOTYPES else ()
+        are_genotypes = are_many and 1 < len(set(codes)) <= _MOST_GENOTYPES
+        return _NO_GENOTYPE if are_genotypes or self.has_map_columns(top) else ()
 
     def is_full(self, row: _Row) -> bool:
         """Whether the row has a cell for every column, or for all but the row names."""
@@ -144,13 +152,12 @@ class _Body:
         return len(row.cells) == self.length - 1 and row.extent < self.extent
 
 
-def find_layout(rows: Rows, request: Request, unit: str) -> GridLayout:
+def find_layout(rows: Rows, request: Request) -> GridLayout:
     """Judge the first rows of a table, none of them blank."""
-    if request.settings.header != "no" and (layout := _gct(rows)):
+    if (told := request.settings.header) != "no" and (layout := _gct(rows)):
         return layout
     comments, head = _head(rows)
     body = _Body(head)
-    told = request.settings.header
     if told == "no":
         return _headerless(head[0], body)
 
@@ -167,13 +174,12 @@ def find_layout(rows: Rows, request: Request, unit: str) -> GridLayout:
         elif commented:
             header = commented
         elif told == "auto" and not _are_names(header, body):
-            return _without_names(header, title, body, request, unit)
+            return _without_names(header, title, body, request)
 
-    below = [row for row in head if row.line > header.line]
-    if not below:
+    if not (below := [row for row in head if row.line > header.line]):
         raise InputError(f"{request.title} has no rows below its header.")
-    notes = [f"{request.title}: the header is on {unit} {header.line}."] if title else []
-    return _with_names(header, below, body, request, unit, notes)
+    note = f"{request.title}: the header is on {request.at(header.line)}."
+    return _with_names(header, below, body, request, *[note] if title else [])
 
 
 def _gct(rows: Rows) -> GridLayout | None:
@@ -203,22 +209,21 @@ def _head(rows: Rows) -> tuple[list[_Row], list[_Row]]:
 
 
 def _with_names(
-    header: _Row, below: list[_Row], body: _Body, request: Request, unit: str, notes: list[str]
+    header: _Row, below: list[_Row], body: _Body, request: Request, *notes: str
 ) -> GridLayout:
-    names, last = _names(header, body, request, unit), header
+    names, last = _names(header, body, request), header
     if request.variables_in == "columns" and (line := _end_of_map(below, body)):
-        note = f"{request.title}: the markers' map, down to {unit} {line}, is not data."
+        note = f"{request.title}: the markers' map, down to {request.at(line)}, is not data."
         return GridLayout(names, True, line + 1, [], (*notes, note), _NO_GENOTYPE)
     # With variables in rows, a labelled row of words is a categorical variable.
     is_variable = request.variables_in == "rows" and len(set(names)) == len(names)
     if _is_more_header(below[0], body) and not (is_variable and _is_word(below[0][body.first])):
-        names, last = _join_headers(names, header, below[0], body, request, unit), below[0]
-        notes = [*notes, f"{request.title}: {unit} {last.line} is part of the header."]
+        names, last = _join_headers(names, header, below[0], body, request), below[0]
+        notes += (f"{request.title}: {request.at(last.line)} is part of the header.",)
     empty = [k for k, name in enumerate(names) if not (name or any(row[k] for row in below))]
-    missing = _NO_GENOTYPE if _has_map_columns(header, body) else body.missing
     is_trimmed = any(body.length < row.extent <= len(names) for row in below)
-    n_trimmed = body.length if is_trimmed else None
-    return GridLayout(names, True, last.line + 1, empty, tuple(notes), missing, n_trimmed=n_trimmed)
+    layout = GridLayout(names, True, last.line + 1, empty, notes, body.missing(header))
+    return replace(layout, n_trimmed=body.length) if is_trimmed else layout
 
 
 def _end_of_map(below: list[_Row], body: _Body) -> int | None:
@@ -235,9 +240,7 @@ def _end_of_map(below: list[_Row], body: _Body) -> int | None:
         return below[mapped[-1]].line
     # Genotypes may be numbers too, but they do not climb along each chromosome.
     chromosomes, places = below[:2]
-    markers = [
-        (chromosomes[k], places[k]) for k in range(body.extent) if chromosomes[k] or places[k]
-    ]
+    markers = list(filter(any, ((chromosomes[k], places[k]) for k in range(body.extent))))
     if chromosomes[0] or not all(name and _DECIMAL.fullmatch(place) for name, place in markers):
         return None
     climbs = [float(a[1]) < float(b[1]) for a, b in pairwise(markers) if a[0] == b[0]]
@@ -245,16 +248,11 @@ def _end_of_map(below: list[_Row], body: _Body) -> int | None:
     return places.line if is_map else None
 
 
-def _has_map_columns(row: _Row, body: _Body) -> bool:
-    """R/qtl's rotated files have chromosomes and positions, blank beside the phenotypes."""
-    return bool(row[0] and row[3] and not (row[1] or row[2]) and {1, 2} & {*body.numeric})
-
-
 def _is_rotated_cross(row: _Row, body: _Body) -> bool:
-    """Whether such a file starts with a phenotype, and not with IDs."""
+    """Whether a rotated file of R/qtl starts with a phenotype, and not with IDs."""
     cells = row.cells[3 : row.extent]
     is_unlike_ids = len(set(cells)) < len(cells) or any("." in cell for cell in cells)
-    return _has_map_columns(row, body) and is_unlike_ids and not names_ids(row[0])
+    return body.has_map_columns(row) and is_unlike_ids and not names_ids(row[0])
 
 
 def _count_titles(head: list[_Row], body: _Body) -> int:
@@ -285,7 +283,7 @@ def _commented_header(comments: list[_Row], body: _Body) -> _Row | None:
 def _outranks(commented: _Row, row: _Row, body: _Body) -> bool:
     """Whether names behind a comment sign are the header, even if the next row has odd words."""
     if body.numeric:
-        return any(_is_number(row[k]) for k in body.numeric) and not names_ids(row[0] or "#")
+        return any(map(_is_number, body.above_numbers(row))) and not names_ids(row[0] or "#")
     return names_ids(commented[0]) and not names_ids(row[0])
 
 
@@ -300,7 +298,7 @@ def _are_names(row: _Row, body: _Body) -> bool:
     corner = row[body.first]
     if body.is_short(row) or (names_ids(corner) and all(body.column(body.first))):
         return True
-    cells = [row[column] for column in body.numeric]
+    cells = body.above_numbers(row)
     if not cells or len(set(cells)) < len(cells) or not all(map(_is_number, cells)):
         return False
     if body.recurs(row) or body.has_label_like_others(row):
@@ -312,40 +310,34 @@ def _are_names(row: _Row, body: _Body) -> bool:
         is_counting = numbers == list(range(len(numbers))) or (steps == {1} and len(numbers) > 3)
         if is_counting or (len(cells) > 2 and not _are_whole(below)):
             return True
-    return (
-        len(cells) >= _ORDERED_NAMES and _in_order(row, body) and not _in_order(body.rows[0], body)
-    )
+    is_ordered = len(cells) >= _ORDERED_NAMES and _in_order(cells)
+    return is_ordered and not _in_order(body.above_numbers(body.rows[0]))
 
 
 def _are_whole(cells: list[str]) -> bool:
     return sum(bool(_WHOLE.fullmatch(cell)) for cell in cells) > len(cells) / 10
 
 
-def _in_order(row: _Row, body: _Body) -> bool:
-    try:
-        steps = np.diff([float(row[column].replace(",", ".")) for column in body.numeric])
-    except ValueError:
-        return False
+def _in_order(cells: list[str]) -> bool:
+    steps = np.diff(pd.to_numeric([cell.replace(",", ".") for cell in cells], "coerce") * 1.0)
     return bool((steps > 0).all() or (steps < 0).all())
 
 
-def _without_names(
-    row: _Row, title: _Row | None, body: _Body, request: Request, unit: str
-) -> GridLayout:
+def _without_names(row: _Row, title: _Row | None, body: _Body, request: Request) -> GridLayout:
     """Take the top row for data, if it could not well be names."""
     if title:
         raise InputError(
-            f"{request.title} has {body.extent:,} columns from {unit} {row.line} on, but"
-            f" {title.n_filled:,} names on {unit} {title.line}. Give each column one name"
+            f"{request.title} has {body.extent:,} columns from {request.at(row.line)} on, but"
+            f" {title.n_filled:,} names on {request.at(title.line)}. Give each column one name"
             + request.remedy(request.skipping(f"1-{title.line}") + " if the table has no header")
         )
-    cells = [row[column] for column in body.numeric]
+    cells = body.above_numbers(row)
     is_unlike_names = len(set(cells)) < len(cells) or not all(map(_WHOLE.fullmatch, cells))
     is_data = body.recurs(row) or body.has_label_like_others(row) if body.text else is_unlike_names
     if not is_data:
         raise InputError(
-            f"{request.title} starts with numbers on {unit} {row.line}, which could be names or"
-            f" data. Add a header with words in it{request.remedy('--header yes', '--header no')}"
+            f"{request.title} starts with numbers on {request.at(row.line)}, which could be names"
+            f" or data. Add a header of words{request.remedy('--header yes', '--header no')}"
         )
     note = f"{request.title} has no header, so its columns are numbered from 0."
     return _headerless(row, body, note)
@@ -353,11 +345,10 @@ def _without_names(
 
 def _headerless(row: _Row, body: _Body, *notes: str) -> GridLayout:
     names = list(map(str, range(body.extent)))
-    missing = _NO_GENOTYPE if _has_map_columns(row, body) else body.missing
-    return GridLayout(names, False, row.line, list(range(body.first)), notes, missing)
+    return GridLayout(names, False, row.line, list(range(body.first)), notes, body.missing(row))
 
 
-def _names(header: _Row, body: _Body, request: Request, unit: str) -> list[str]:
+def _names(header: _Row, body: _Body, request: Request) -> list[str]:
     names = header.cells[: header.extent]
     if body.is_short(header):
         labels = body.column(0)
@@ -367,7 +358,7 @@ def _names(header: _Row, body: _Body, request: Request, unit: str) -> list[str]:
             are_row_names = len(set(labels)) > len(labels) / 2
         if not are_row_names:
             raise InputError(
-                f"{request.title} has one name too few on {unit} {header.line}, and its first"
+                f"{request.title} has one name too few on {request.at(header.line)}, and its first"
                 " column does not look like row names. Give each column a name."
             )
         names = ["", *names]
@@ -375,7 +366,7 @@ def _names(header: _Row, body: _Body, request: Request, unit: str) -> list[str]:
 
 
 def _is_more_header(row: _Row, body: _Body) -> bool:
-    cells = [row[column] for column in body.numeric]
+    cells = body.above_numbers(row)
     if cells and body.text and set(row.cells) - {""} == {"-"}:
         return True
     if len(cells) < 2 or any(map(_is_number, cells)):
@@ -385,23 +376,20 @@ def _is_more_header(row: _Row, body: _Body) -> bool:
 
 
 def _join_headers(
-    names: list[str], first: _Row, second: _Row, body: _Body, request: Request, unit: str
+    names: list[str], first: _Row, second: _Row, body: _Body, request: Request
 ) -> list[str]:
     """Two header rows: groups above names, or names above units."""
     lower = ["", *second.cells] if body.is_short(second) else second.cells
     filled = [name for name in names if name]
     if len(set(filled)) < len(filled) or len(filled) < len(names) - 1:
-        joined = [
-            "_".join(filter(None, parts)) for parts in zip_longest(names, lower, fillvalue="")
-        ][: max(len(names), second.extent)]
+        pairs = list(zip_longest(names, lower, fillvalue=""))[: max(len(names), second.extent)]
+        joined = ["_".join(filter(None, pair)) for pair in pairs]
         if len(set(joined)) == len(joined):
             return joined
-    elif not any(_is_word(second[column]) for column in body.text) and (
-        body.text or not any(_is_word(second[column]) for column in body.numeric)
-    ):
+    elif not any(_is_word(second[column]) for column in body.text or body.numeric):
         return names
     raise InputError(
-        f"{request.title} seems to have two header rows: {unit} {second.line} holds words above"
-        " columns of numbers. Delete the one that does not name the columns"
+        f"{request.title} seems to have two header rows: {request.at(second.line)} holds words"
+        " above columns of numbers. Delete the one that does not name the columns"
         + request.remedy(request.skipping(second.line), request.skipping(first.line))
     )

@@ -20,10 +20,7 @@ class Rows:
     @classmethod
     def trimmed(cls, cells: pa.ListArray, lines: np.ndarray) -> Self:
         flat = pc.utf8_trim_whitespace(cells.values)
-        return cls(cls(cells, lines).with_cells(flat), lines)
-
-    def with_cells(self, flat: pa.Array) -> pa.ListArray:
-        return pa.ListArray.from_arrays(self.cells.offsets, flat)
+        return cls(pa.ListArray.from_arrays(cells.offsets, flat), lines)
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -3,7 +3,6 @@
 import io
 import re
 import warnings
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -38,7 +37,7 @@ def read_anndata(adata: Any, request: Request) -> Table:
     layers = {name: adata.layers[name] for name in adata.layers if name is not None}
     layers |= {} if adata.raw is None else {"raw": adata.raw.X}
     matrix = _choose_layer(adata.X, layers, request)
-    is_raw = _layer(request) == "raw" and adata.raw is not None
+    is_raw = request.settings.layer == "raw" and adata.raw is not None
     return _annotated(matrix, adata.obs, (adata.raw if is_raw else adata).var_names, request)
 
 
@@ -60,13 +59,9 @@ def read_h5ad(path: Path, request: Request) -> Table:
         return read_anndata(anndata.read_h5ad(path), request)
 
 
-def _layer(request: Request) -> str | None:
-    return request.settings.layer
-
-
 def _choose_layer(default: Any, layers: dict[str, Any], request: Request) -> Any:
     choices = layers if default is None else {"X": default, **layers}
-    name = _layer(request) or "X"
+    name = request.settings.layer or "X"
     if name not in choices:
         raise InputError(
             f"{request.title} has no layer {name!r}. Give --layer one of {listed(list(choices))}."
@@ -84,52 +79,27 @@ def _annotated(matrix: Any, obs: pd.DataFrame, genes: pd.Index, request: Request
         table = frames.read_array(matrix, request)
     elif hasattr(matrix, "keys"):
         by_sample = matrix.attrs["encoding-type"] == "csr_matrix"
-        table = _table(frames.spool_compressed(matrix, shape, by_sample, request), shape, request)
+        table = frames.read_compressed(matrix, shape, by_sample, request)
     else:
-        table = _table(_spool_dense(matrix, request), shape, request)
-    column = request.settings.id_column
-    if column in obs.columns:
-        table = replace(
-            table, identifiers=Identifiers(as_ids(as_string(frames.to_arrow(obs[column]))), column)
-        )
+        check_size(request.title, *shape)
+        spool, step = Spool(request.scratch, len(genes)), max(1, BLOCK_VALUES // max(1, len(genes)))
+        for start in range(0, len(obs), step):
+            spool.append(np.asarray(matrix[start : start + step]))
+        table = frames.unnamed(shape, spool, request)
+    identifiers = Identifiers()
+    if (column := request.settings.id_column) in obs.columns:
+        identifiers = Identifiers(as_ids(as_string(frames.to_arrow(obs[column]))), column)
     elif not obs.index.equals(pd.RangeIndex(len(obs)).astype(str)):
-        table = replace(table, identifiers=Identifiers(as_ids(frames.to_arrow(obs.index))))
-    return replace(table, names=as_names(genes), annotations=frames.frame_columns(obs, request))
+        identifiers = Identifiers(as_ids(frames.to_arrow(obs.index)))
+    table = replace(table, annotations=frames.frame_columns(obs, request))
+    return replace(table, names=as_names(genes), has_header=True, identifiers=identifiers)
 
 
-def _spool_dense(dataset: Any, request: Request) -> Spool:
-    n_samples, n_variables = dataset.shape
-    check_size(request.title, n_samples, n_variables)
-    spool = Spool(request.scratch, n_variables)
-    step = max(1, BLOCK_VALUES // max(1, n_variables))
-    for start in range(0, n_samples, step):
-        spool.append(np.asarray(dataset[start : start + step]))
-    return spool
-
-
-def _table(spool: Spool | SparseSpool, shape: tuple[int, int], request: Request) -> Table:
-    density = spool.density if isinstance(spool, SparseSpool) else 1.0
-    return Table(request.title, np.empty(0), np.arange(shape[1]), shape[0], spool, density=density)
-
-
-def _counts(
-    spool: SparseSpool,
-    barcodes: Iterable[str],
-    features: Iterable[str],
-    types: Iterable[str],
-    request: Request,
-) -> Table:
-    names, ids = as_names(features), as_ids(pa.array(as_names(barcodes), pa.string()))
-    table = _table(spool, (len(ids), len(names)), request)
-    return _of_types(replace(table, names=names, identifiers=Identifiers(ids)), types, request)
-
-
-def _of_types(table: Table, given: Iterable[str], request: Request) -> Table:
-    """Keep the features of the types that were asked for, and by default the genes."""
-    types = as_names(given)
+def _counts(table: Table, barcodes: Any, features: Any, types: Any, request: Request) -> Table:
+    """Name a matrix, and keep the types of feature that were asked for: by default the genes."""
+    types = as_names([_GENES] * len(features) if types is None else types)
     asked = request.settings.feature_types or ((_GENES,) if _GENES in types else ("*",))
-    found = find(types, asked)
-    if absent := [name for name in asked if name not in found]:
+    if absent := sorted({*asked} - {*find(types, asked)}):
         raise InputError(
             f"{table.title} has no features of the type {listed(absent)} (--feature-types),"
             f" only {listed(pd.unique(types))}."
@@ -139,6 +109,8 @@ def _of_types(table: Table, given: Iterable[str], request: Request) -> Table:
         f"{table.title}: {(~is_kept).sum():,} features of the types"
         f" {listed(pd.unique(types[~is_kept]))} are left out. See --feature-types."
     )
+    ids = Identifiers(as_ids(pa.array(as_names(barcodes), pa.string())))
+    table = replace(table, names=as_names(features), has_header=True, identifiers=ids)
     return replace(table, positions=np.flatnonzero(is_kept), notes=() if is_kept.all() else (note,))
 
 
@@ -147,9 +119,7 @@ def read_10x_h5(path: Path, request: Request) -> Table:
         if "obs" in file and "var" in file:
             return read_h5ad(path, request)
         # Before Cell Ranger 3, the group had the name of the genome.
-        groups = [
-            group for group in file.values() if hasattr(group, "keys") and "barcodes" in group
-        ]
+        groups = [each for each in file.values() if hasattr(each, "keys") and "barcodes" in each]
         if len(groups) != 1:
             raise InputError(
                 f"{request.title} is HDF5, but neither AnnData nor one count matrix of Cell Ranger."
@@ -159,10 +129,10 @@ def read_10x_h5(path: Path, request: Request) -> Table:
         keys = ("features/id", "features/name") if "features" in group else ("genes", "gene_names")
         genes = group[keys[request.settings.gene_names == "symbol"]].asstr("utf-8")[:]
         types = group.get("features/feature_type")
-        types = [_GENES] * len(genes) if types is None else types.asstr("utf-8")[:]
+        types = None if types is None else types.asstr("utf-8")[:]
         barcodes = group["barcodes"].asstr("utf-8")[:]
-        spool = frames.spool_compressed(group, (len(barcodes), len(genes)), True, request)
-    return _counts(spool, barcodes, genes, types, request)
+        table = frames.read_compressed(group, (len(barcodes), len(genes)), True, request)
+    return _counts(table, barcodes, genes, types, request)
 
 
 def find_matrix(folder: Path) -> Path | None:
@@ -213,6 +183,5 @@ def read_10x_mtx(path: Path, request: Request) -> Table:
     if spool.n_stored != n_entries:
         raise InputError(f"{request.title} holds {spool.n_stored:,} of its {n_entries:,} entries.")
     column = min(int(request.settings.gene_names == "symbol"), features.shape[1] - 1)
-    return _counts(
-        spool, barcodes[0], features[column], features.get(2, [_GENES] * n_genes), request
-    )
+    table = replace(frames.unnamed((n_barcodes, n_genes), spool, request), density=spool.density)
+    return _counts(table, barcodes[0], features[column], features.get(2), request)
