@@ -167,3 +167,12 @@ def test_dosages_that_never_exceed_one_are_samples(read, save):
     for genotypes in (GENOTYPES / 2, GENOTYPES % 2, np.eye(30, dtype=int)[:20]):
         found = read(save(imputed(genotypes, str)), header="no", **ROWS)
         np.testing.assert_array_equal(found.frame, genotypes.T)
+
+
+@pytest.mark.parametrize("codes", [["AA", "AG", "GG", "NN"], ["A", "R", "G", "N"]])
+def test_an_unknown_call_of_hapmap_is_no_genotype(read, save, codes):
+    calls = pd.DataFrame(np.random.default_rng(0).choice(codes, (20, 30))).add_prefix("NA")
+    calls = calls.rename(index="rs{}".format).rename_axis("rs#")
+    table = pd.DataFrame({"alleles": "A/G", "strand": "+"}, calls.index).join(calls)
+    found = read(save(table.to_csv(sep="\t")), **ROWS)
+    found.assert_same(read(calls.mask(calls == codes[-1]).T))

@@ -27,7 +27,7 @@ class DesignColumns:
 
 
 @dataclass(frozen=True)
-class _Column:
+class _DesignVariable:
     name: str
     values: np.ndarray
     is_categorical: bool
@@ -42,9 +42,7 @@ def read_design(views: Sequence[View], settings: Settings) -> DesignColumns:
     strata = _look_up("strata", [settings.strata] if settings.strata else [], views)
     covariates = _look_up("covariates", settings.covariates, views)
     if len(strata) > 1:
-        raise InputError(
-            f"--strata takes one column, but {settings.strata!r} matches {len(strata)}."
-        )
+        raise InputError(f"--strata takes one column, but {settings.strata!r} matches several.")
 
     is_kept, notes = np.ones(len(views[0].rows), bool), []
     for column in (*strata, *covariates):
@@ -71,10 +69,10 @@ def read_design(views: Sequence[View], settings: Settings) -> DesignColumns:
     )
 
 
-def _look_up(option: str, patterns: Sequence[str], views: Sequence[View]) -> list[_Column]:
+def _look_up(option: str, patterns: Sequence[str], views: Sequence[View]) -> list[_DesignVariable]:
     check_variables(views, patterns, option)
     hits = [find(view.names, patterns) for view in views]
-    columns: dict[tuple[int, int], _Column] = {}
+    columns: dict[tuple[int, int], _DesignVariable] = {}
     for pattern in patterns:
         index = next(k for k, found in enumerate(hits) if pattern in found)
         view, found = views[index], hits[index][pattern]
@@ -84,7 +82,7 @@ def _look_up(option: str, patterns: Sequence[str], views: Sequence[View]) -> lis
     return list(columns.values())
 
 
-def _read(view: View, variable: int, option: str) -> _Column:
+def _read(view: View, variable: int, option: str) -> _DesignVariable:
     batch = view.read(view.table.positions[[variable]])
     subject, kind = view.subject(batch, 0), batch.kinds[0]
     if batch.problems.get(0) != TOO_MANY_CATEGORIES:
@@ -97,4 +95,4 @@ def _read(view: View, variable: int, option: str) -> _Column:
             " labels, name it in --categorical."
         )
     values = to_dense(batch.values)[0].astype(np.float64)
-    return _Column(view.names[variable], values, kind == CATEGORICAL)
+    return _DesignVariable(view.names[variable], values, kind == CATEGORICAL)

@@ -14,7 +14,7 @@ from hsicscreen.tables.variables import Batch
 
 
 class Summary:
-    """A few numbers for each variable of a matrix, dense or sparse, worked out when asked for."""
+    """A few numbers for each variable of a matrix, dense or sparse."""
 
     def __init__(self, values: Matrix) -> None:
         n_variables, self.n_samples = values.shape
@@ -25,6 +25,10 @@ class Summary:
             self._stored, self._edges = values.data, values.indptr
         self._n_stored = np.diff(self._edges)
         self._n_implied_zeros = self.n_samples - self._n_stored
+        self.least, self.most = self._extreme(np.fmin), self._extreme(np.fmax)
+        self.n = np.full(n_variables, self.n_samples)
+        if (is_gap := np.isnan(self._stored)).any():
+            self.n -= self._reduce(np.add, is_gap, int)
 
     def _reduce(self, operation: np.ufunc, stored: np.ndarray, dtype: type = float) -> np.ndarray:
         result: np.ndarray = np.zeros(len(self._n_stored), dtype)
@@ -35,21 +39,6 @@ class Summary:
     def _extreme(self, operation: np.ufunc) -> np.ndarray:
         extreme = self._reduce(operation, self._stored, self._stored.dtype.type)
         return np.where(self._n_implied_zeros, operation(extreme, 0), extreme)
-
-    @cached_property
-    def n(self) -> np.ndarray:
-        is_gap = np.isnan(self._stored)
-        if not is_gap.any():
-            return np.full(len(self._n_stored), self.n_samples)
-        return self.n_samples - self._reduce(np.add, is_gap, int)
-
-    @cached_property
-    def least(self) -> np.ndarray:
-        return self._extreme(np.fmin)
-
-    @cached_property
-    def most(self) -> np.ndarray:
-        return self._extreme(np.fmax)
 
     @property
     def n_nonzero(self) -> np.ndarray:
@@ -117,13 +106,9 @@ class Sieve:
 
     def listing(self) -> pd.DataFrame:
         """A row for each variable, once the values have been read."""
-        side = self._side
-        listing = pd.DataFrame(
-            {"name": side.names, "source": side.source, "position": side.positions}
-        )
-        return listing.assign(
-            kind=self._kinds, n=self._n, left_out=pd.Series(self._left_out, dtype=object)
-        )
+        side, left_out = self._side, pd.Series(self._left_out, dtype=object)
+        about = {"name": side.names, "source": side.source, "position": side.positions}
+        return pd.DataFrame({**about, "kind": self._kinds, "n": self._n, "left_out": left_out})
 
     def _are_named(self, given: np.ndarray, patterns: Sequence[str]) -> np.ndarray:
         return matching(self._side.names, patterns) | matching(given, patterns)
@@ -149,7 +134,5 @@ class Sieve:
             variance[span] = summary.variance
         ranked = np.flatnonzero((self._kinds == NUMERIC) & self._is_kept)
         beyond = ranked[np.argsort(-variance[ranked], kind="stable")][count:]
-        self._left_out[beyond], self._is_kept[beyond] = (
-            f"not among the {count:,} most variable",
-            False,
-        )
+        self._left_out[beyond] = f"not among the {count:,} most variable"
+        self._is_kept[beyond] = False

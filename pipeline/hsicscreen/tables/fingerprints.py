@@ -57,9 +57,8 @@ def _contents(table: Any) -> Iterator[Any]:
                 yield repr([chunk.dictionary.to_pylist() for chunk in column.chunks]).encode()
     else:
         frames.refuse_dask(table)
-        yield from _array(
-            table if isinstance(getattr(table, "dtype", None), np.dtype) else np.asarray(table)
-        )
+        is_array = isinstance(getattr(table, "dtype", None), np.dtype)
+        yield from _array(table if is_array else np.asarray(table))
 
 
 def _array(array: Any) -> Iterator[Any]:

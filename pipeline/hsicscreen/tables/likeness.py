@@ -66,9 +66,8 @@ class Likeness:
 
     @property
     def is_constant(self) -> np.ndarray:
-        return ~(np.nanmax(self._values, axis=1) > np.nanmin(self._values, axis=1)) & (
-            self._words < 0
-        ).all(axis=1)
+        is_varied = np.nanmax(self._values, axis=1) > np.nanmin(self._values, axis=1)
+        return ~is_varied & (self._words < 0).all(axis=1)
 
     @property
     def is_whole(self) -> np.ndarray:
@@ -190,9 +189,8 @@ class Likeness:
             ratio[~np.isfinite(ratio) | (ratio == 0)] = np.nan
             errors = np.abs(ratio / _quantiles(ratio, 0.5).T - 1)
             slack = np.fmin(slack, _quantiles(errors, 0.75)[0])
-        is_smooth = (slack < self._typical(slack) / _SMOOTHER) & (
-            (terms != 0).sum(axis=1) > 2 * FEW
-        )
+        has_terms = (terms != 0).sum(axis=1) > 2 * FEW
+        is_smooth = has_terms & (slack < self._typical(slack) / _SMOOTHER)
         return is_smooth & (slack < _ROUNDING), is_smooth
 
 
@@ -236,9 +234,8 @@ def _excerpt(table: Table, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     codes = np.full(values.shape, -1)
     if words:
         text = pd.Series(pa.concat_arrays(list(words.values())).to_numpy(zero_copy_only=False))
-        codes[list(words)] = pd.factorize(text.mask(text.isin(PLACEHOLDERS)))[0].reshape(
-            -1, len(rows)
-        )
+        found, _ = pd.factorize(text.mask(text.isin(PLACEHOLDERS)))
+        codes[list(words)] = found.reshape(-1, len(rows))
     return values, np.where(np.isnan(values), codes, -1)
 
 

@@ -90,8 +90,7 @@ class View:
 
     def check(self, batch: Batch, is_used: np.ndarray) -> None:
         """Refuse a variable that is to be used but cannot be."""
-        faulty = [row for row in batch.problems if is_used[row]]
-        if faulty:
+        if faulty := [row for row in batch.problems if is_used[row]]:
             more = f" {len(faulty) - 1:,} more nearby have such faults." if len(faulty) > 1 else ""
             raise InputError(f"{self.subject(batch, faulty[0])} {batch.problems[faulty[0]]}{more}")
         if not np.isinf(stored(batch.values)).any():

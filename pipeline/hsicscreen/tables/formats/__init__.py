@@ -9,25 +9,20 @@ from hsicscreen.tables.formats import columnar, delimited, excel, foreign, frame
 from hsicscreen.tables.table import Request, Table, check_size, unreadable
 from hsicscreen.tables.transpose import transpose
 
-#: Readers by suffix. Anything else is Parquet, or is taken for delimited text.
-_READERS = {
-    **dict.fromkeys((".feather", ".arrow", ".ipc"), columnar.read_feather),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), excel.read_workbook),
-    ".npy": frames.read_npy,
+#: Readers by suffix, of formats that say for themselves which axis holds the samples.
+_ORIENTED = {
     ".h5ad": singlecell.read_h5ad,
     ".h5": singlecell.read_10x_h5,
     ".mtx": singlecell.read_10x_mtx,
     ".bed": plink.read_bed,
 }
-#: These formats say for themselves which axis holds the samples.
-_ORIENTED = (
-    singlecell.read_anndata,
-    singlecell.read_h5ad,
-    singlecell.read_10x_h5,
-    singlecell.read_10x_mtx,
-    plink.read_bed,
-    frames.read_vector,
-)
+#: Anything else is Parquet, or is taken for delimited text.
+_READERS = {
+    **_ORIENTED,
+    **dict.fromkeys((".feather", ".arrow", ".ipc"), columnar.read_feather),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), excel.read_workbook),
+    ".npy": frames.read_npy,
+}
 
 
 def is_path(table: Any) -> bool:
@@ -79,7 +74,8 @@ def open_table(given: Any, request: Request) -> Table:
         reader = _reader_of(given)
         table = reader(given, request)
         check_size(table.title, table.n_samples, len(table.positions))
-        if request.variables_in == "rows" and reader not in _ORIENTED:
+        is_oriented = reader in (*_ORIENTED.values(), singlecell.read_anndata, frames.read_vector)
+        if request.variables_in == "rows" and not is_oriented:
             table = transpose(table, request)
     if not table.n_samples or not len(table.positions):
         raise InputError(f"{table.title} has no {'variables' if table.n_samples else 'samples'}.")

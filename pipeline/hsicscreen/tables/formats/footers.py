@@ -23,26 +23,21 @@ _LEAST_TERMS = 5
 def footer_lines(rows: Rows, positions: np.ndarray) -> np.ndarray:
     """The lines of the labelled summaries and the remarks that end the last rows of a table."""
     start = len(rows)
-    if len(positions) > 1:
-        for row in range(len(rows) - 1, 0, -1):
-            cells = rows.row(row)
-            label = next(filter(None, cells))
-            is_alone = rows.n_filled[row] == 1 and label in cells[: positions[0] + 1]
-            is_prose = " " in label or (len(cells) == 1 and not _START_OF_A_NUMBER.fullmatch(label))
-            if (is_alone and is_prose) or _is_summary(label, rows):
-                start = row
-            elif not (_SPREAD.fullmatch(label) and _is_unique(label, rows)):
-                break
+    for row in range(len(rows) - 1, 0, -1) if len(positions) > 1 else ():
+        cells = rows.row(row)
+        label = next(filter(None, cells))
+        is_alone = rows.n_filled[row] == 1 and label in cells[: positions[0] + 1]
+        is_prose = " " in label or (len(cells) == 1 and not _START_OF_A_NUMBER.fullmatch(label))
+        if (is_alone and is_prose) or _is_only(label, _SUMMARY, rows):
+            start = row
+        elif not _is_only(label, _SPREAD, rows):
+            break
     return rows.lines[start:]
 
 
-def _is_summary(label: str, rows: Rows) -> bool:
-    return bool(_SUMMARY.fullmatch(label)) and _is_unique(label, rows)
-
-
-def _is_unique(label: str, rows: Rows) -> bool:
+def _is_only(label: str, pattern: re.Pattern[str], rows: Rows) -> bool:
     """Average may be a rating, but then other rows have it too."""
-    return pc.equal(rows.cells.values, label).true_count == 1
+    return bool(pattern.fullmatch(label)) and pc.equal(rows.cells.values, label).true_count == 1
 
 
 def ends_with_sums(table: Table) -> bool:

@@ -137,6 +137,8 @@ class _Body:
 
     def missing(self, top: _Row) -> tuple[str, ...]:
         """Dashes are gaps in a table that is mostly of genotypes such as A, H and B."""
+        if top[0].startswith("rs") and top[1] == "alleles":  # HapMap
+            return (*_NO_GENOTYPE, "N", "NN")
         words = [cell for k in self.text for cell in self.column(k) if _is_word(cell)]
         codes = list(filter(_GENOTYPE.fullmatch, words))
         are_many = len(self.text) >= _LEAST_GENOTYPE_COLUMNS and len(codes) > len(words) / 2
