@@ -57,9 +57,8 @@ def _contents(table: Any) -> Iterator[Any]:
                 yield repr([chunk.dictionary.to_pylist() for chunk in column.chunks]).encode()
     else:
         frames.refuse_dask(table)
-        yield from _array(
-            table if isinstance(getattr(table, "dtype", None), np.dtype) else np.asarray(table)
-        )
+        is_array = isinstance(getattr(table, "dtype", None), np.dtype)
+        yield from _array(table if is_array else np.asarray(table))
 
 
 def _array(array: Any) -> Iterator[Any]:
@@ -80,7 +79,7 @@ def _frame(frame: pd.DataFrame) -> Iterator[Any]:
     for start in range(0, len(plain), step):
         block = frames.read_plain(frame, plain[start : start + step])
         yield np.ascontiguousarray(block.numbers)
-        yield from (repr(words.text.to_pylist()).encode() for words in block.words.values())
+        yield from (repr(words.to_pylist()).encode() for words in block.words.values())
     for column in (frame.index, *(frame.iloc[:, k] for k in np.flatnonzero(~is_plain))):
         yield str(column.dtype).encode()
         hashable = column.map(repr) if column.dtype == object else column

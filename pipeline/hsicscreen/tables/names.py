@@ -9,6 +9,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
+from hsicscreen.errors import InputError
+
 #: Names shown in a message.
 _SHOWN = 5
 #: Suggesting a spelling is slow, and seldom right, among more names than this.
@@ -42,9 +44,7 @@ def distinct(names: np.ndarray) -> np.ndarray:
     ['x', 'y', 'x#3', 'x#2']
     """
     repeats = np.flatnonzero(pd.Index(names, dtype=object).duplicated())
-    if not len(repeats):
-        return names
-    names, taken = names.copy(), set(names)
+    names, taken = names.copy(), set(names if len(repeats) else ())
     last: dict[str, int] = {}
     for position in repeats:
         name = names[position]
@@ -96,3 +96,17 @@ def suggestion(name: str, names: np.ndarray) -> str:
     if close := difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=0.7):
         return f"Did you mean {folded[close[0]]!r}?"
     return f"The names are {listed(names)}."
+
+
+def check_names(
+    names: np.ndarray, patterns: Sequence[str], option: str, fault: str, *, each: bool
+) -> list[str]:
+    """Refuse an option unless `each` of its patterns matches, or else some, and warn of the rest.
+
+    A list of genes may well name some that a table lacks. `fault` opens the sentence.
+    """
+    found = find(names, patterns)
+    absent = [pattern for pattern in patterns if pattern not in found]
+    if absent and (each or not found):
+        raise InputError(f"{fault} {absent[0]!r} (--{option}). {suggestion(absent[0], names)}")
+    return [f"{fault} {listed(absent)} (--{option})."] if absent else []

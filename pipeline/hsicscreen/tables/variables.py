@@ -1,6 +1,7 @@
 """Variables among the samples of a run, each with its kind."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,9 +11,9 @@ import pyarrow.compute as pc
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
 from hsicscreen.tables.kinds import CATEGORICAL, NUMERIC, TRUTHS, interpret
-from hsicscreen.tables.names import matching, suggestion
+from hsicscreen.tables.names import check_names, matching
 from hsicscreen.tables.pieces import stored, to_dense
-from hsicscreen.tables.table import Matrix, Table, Words
+from hsicscreen.tables.table import Column, Matrix, Table
 
 
 @dataclass(frozen=True)
@@ -74,12 +75,11 @@ class View:
         if special := sorted({*block.words, *np.flatnonzero(wanted == CATEGORICAL)} - {*labels}):
             values = to_dense(values).astype(np.float64)
         for row in special:
-            words = block.words.get(row)
-            if words:
+            if (words := block.words.get(row)) is not None:
                 is_sentinel = np.isnan(values[row]) & ~np.isnan(given[row])
-                text = pc.if_else(is_sentinel, None, words.text.take(self.rows))
-                words = Words(text, words.declared)
-            found = interpret(values[row], words, wanted[row], self.locate)
+                words = pc.if_else(is_sentinel, None, words.take(self.rows))
+            column = Column(values[row], words, block.declared.get(row))
+            found = interpret(column, wanted[row], self.locate)
             values[row], kinds[row], labels[row] = found.values, found.kind, found.labels
             if found.problem:
                 problems[row] = found.problem
@@ -90,8 +90,7 @@ class View:
 
     def check(self, batch: Batch, is_used: np.ndarray) -> None:
         """Refuse a variable that is to be used but cannot be."""
-        faulty = [row for row in batch.problems if is_used[row]]
-        if faulty:
+        if faulty := [row for row in batch.problems if is_used[row]]:
             more = f" {len(faulty) - 1:,} more nearby have such faults." if len(faulty) > 1 else ""
             raise InputError(f"{self.subject(batch, faulty[0])} {batch.problems[faulty[0]]}{more}")
         if not np.isinf(stored(batch.values)).any():
@@ -108,24 +107,18 @@ class View:
 
     def _without_sentinels(self, values: Matrix) -> Matrix:
         """Turn numbers that stand for a gap, such as -999, into gaps."""
-        sentinels = np.array(list(_numbers_among(self.settings.missing)), values.dtype)
+        sentinels = np.empty(0, values.dtype)
+        for spelling in self.settings.missing:
+            with suppress(ValueError):
+                sentinels = np.append(sentinels, values.dtype.type(spelling))
         if not len(sentinels):
             return values
-        values = to_dense(values) if 0 in sentinels else values
-        values = values.copy()
+        values = (to_dense(values) if 0 in sentinels else values).copy()
         stored(values)[np.isin(stored(values), sentinels)] = np.nan
         return values
 
 
-def not_found(option: str, name: str, views: Sequence[View]) -> InputError:
+def check_variables(views: Sequence[View], patterns: Sequence[str], option: str) -> None:
     titles = " or ".join(dict.fromkeys(view.table.title for view in views))
-    hint = suggestion(name, np.concatenate([view.names for view in views]))
-    return InputError(f"No variable of {titles} matches {name!r} (--{option}). {hint}")
-
-
-def _numbers_among(spellings: tuple[str, ...]) -> Iterator[float]:
-    for spelling in spellings:
-        try:
-            yield float(spelling)
-        except ValueError:
-            continue
+    names = np.concatenate([view.names for view in views])
+    check_names(names, patterns, option, f"No variable of {titles} matches", each=True)
