@@ -3,22 +3,34 @@ import pandas as pd
 import pytest
 
 import naive
-from building import awkward, block_of
-from hsicscreen.nulls.tile import Scoring, score_tile
+from building import awkward
 from hsicscreen.statistic import effects as effects_module
+from hsicscreen.statistic import products
 from hsicscreen.statistic.design import make_design
 from hsicscreen.statistic.effects import Pairs, effects
+from hsicscreen.statistic.factors import make_factors
+from hsicscreen.statistic.kernels import Kernel
+from hsicscreen.statistic.recipe import Recipe
 
 KERNELS = ["gaussian", "laplace", "linear", "polynomial", "distance"]
 
 
 def estimates(table, kernel="gaussian", unbiased=False, design=None, only=slice(None), **recipe):
     design = design or make_design(len(table))
-    block = block_of(np.asarray(table).T, kernel, design, **recipe)
-    scores = score_tile(block, block, Scoring(design.strata))
-    x, y = (places[only] for places in np.nonzero(scores.null_class >= 0))
-    pairs = Pairs(x, y, scores.n[x, y], scores.scale[x, y], scores.head_sums)
-    return pd.DataFrame({"x": x, "y": y, **effects(block, block, pairs, unbiased)})
+    columns = np.array(table, float).T
+    observed = 1 - np.isnan(columns)
+    recipe = Recipe(Kernel(kernel), least_observed=observed.mean(axis=1).min(), **recipe)
+    factors = make_factors(columns, [False] * len(columns), recipe, design)
+    # A screen estimates no pair in which a variable is constant.
+    varies = np.array(
+        [
+            [np.ptp(c[(s * o) > 0]) > 0 for o in observed]
+            for c, s in zip(columns, observed, strict=True)
+        ]
+    )
+    x, y = (places[only] for places in np.nonzero(np.triu(varies & varies.T, 1)))
+    pairs = Pairs(x, y, (observed @ observed.T)[x, y])
+    return pd.DataFrame({"x": x, "y": y, **effects(factors, factors, pairs, unbiased)})
 
 
 def textbook(table, found, kernel="gaussian", unbiased=False):
@@ -55,6 +67,20 @@ def test_gram_matrices_and_factors_agree(monkeypatch, unbiased, gaps):
         monkeypatch.setattr(effects_module, "_prefers_grams", lambda *_, g=through_grams: g)
         found.append(estimates(table, unbiased=unbiased, exact=True))
     pd.testing.assert_frame_equal(*found, atol=1e-9, rtol=0)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.3])
+@pytest.mark.parametrize("unbiased", [False, True])
+@pytest.mark.parametrize("few_masks", [0, 100])
+def test_sums_by_table_row_match_the_textbook(monkeypatch, few_masks, unbiased, gaps):
+    monkeypatch.setattr(products, "_prefers_rows", lambda *_: True)
+    monkeypatch.setattr(effects_module, "_prefers_grams", lambda *_: False)
+    monkeypatch.setattr(effects_module, "_FEW_MASKS", few_masks)
+    table = with_gaps(awkward(150).round(1), gaps)
+    found = estimates(table, unbiased=unbiased, exact=True).dropna()
+    assert len(found) >= 24
+    expected = textbook(table, found, unbiased=unbiased)
+    np.testing.assert_allclose(found[["hsic", "nhsic"]].T, expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("seed", range(5))

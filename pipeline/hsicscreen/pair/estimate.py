@@ -11,7 +11,7 @@ from hsicscreen.settings import resolve
 from hsicscreen.statistic.design import make_design
 from hsicscreen.statistic.estimators import centred_trace, divisor, unless_rounding
 from hsicscreen.statistic.factors import make_factors
-from hsicscreen.statistic.products import Side, overlap_sums
+from hsicscreen.statistic.products import MASK, MASK_AND_LENGTH, Side, overlap_sums
 from hsicscreen.statistic.recipe import Recipe
 
 Estimator = Literal["biased", "unbiased"]
@@ -119,7 +119,7 @@ def _factored(inputs: Inputs, unbiased: bool) -> _Sums | None:
         if not factors.factored[0]:
             return None
         rows = factors.rows.take(inputs.shared, axis=1)
-        sides.append(Side(rows, factors.factor, 2 if unbiased else 1))
+        sides.append(Side(rows, factors.factor, MASK_AND_LENGTH if unbiased else MASK))
         unit *= factors.norm[0]
     found = (overlap_sums(sides[a], sides[b]).ravel() for a, b in _TRACES)
     return _Sums(np.array([[joint, row_sums, a * b] for joint, row_sums, a, b in found]), unit)

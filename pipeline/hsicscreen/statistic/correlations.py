@@ -1,12 +1,13 @@
 """Pearson's and Spearman's correlations of pairs, on the samples that they share."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from hsicscreen.statistic.blocks import Factors
 from hsicscreen.statistic.compiled import compiled, inner
-from hsicscreen.statistic.products import Side
+from hsicscreen.statistic.products import MASK, MASK_AND_LENGTH, Side, inner_products
 
 #: The columns of `Factors.linear`.
 _VALUES, _RANKS = range(2)
@@ -32,19 +33,26 @@ def correlations(
 
 def _pearson(left: Factors, right: Factors, column: int) -> np.ndarray:
     """Pearson's r of one column of `Factors.linear`, for a whole tile."""
-    x, y = (Side(b.linear_rows, b.linear.columns(column, 1)).stacked() for b in (left, right))
+    a, b = (Side(side.linear_rows, side.linear.columns(column, 1)) for side in (left, right))
     if left.marginals.complete and right.marginals.complete:
-        for values, side in ((x, left), (y, right)):
+        x, y = a.stacked(), b.stacked()
+        for values in (x, y):
             values -= values.mean(axis=1, keepdims=True)
-            lengths = np.sqrt(np.einsum("ki,ki->k", values, values, dtype=float))
-            values *= np.where(side.marginals.unordered, np.nan, 1 / lengths)[:, None]
-        return np.clip(x @ y.T, -1, 1)
-    in_x, in_y = ((side.linear_rows != 0).astype(x.dtype) for side in (left, right))
-    overlap, sum_x, sum_y = in_x @ in_y.T, x @ in_y.T, in_x @ y.T
-    variances = (x**2 @ in_y.T - sum_x**2 / overlap) * (in_x @ (y**2).T - sum_y**2 / overlap)
-    found = np.clip((x @ y.T - sum_x * sum_y / overlap) / np.sqrt(variances), -1, 1)
+            values /= np.sqrt(np.einsum("ki,ki->k", values, values, dtype=float))[:, None]
+        found = x @ y.T
+    else:
+        sum_x, n, squares_x = _overlap_moments(a, b).transpose(1, 0, 2)
+        sum_y, _, squares_y = _overlap_moments(b, a).transpose(1, 2, 0)
+        variances = (squares_x - sum_x**2 / n) * (squares_y - sum_y**2 / n)
+        found = (inner_products(a, b) - sum_x * sum_y / n) / np.sqrt(variances)
     found[left.marginals.unordered] = found[:, right.marginals.unordered] = np.nan
-    return found
+    return np.clip(found, -1, 1, out=found)
+
+
+def _overlap_moments(side: Side, partners: Side) -> np.ndarray:
+    """Σ x, Σ 1 and Σ x² where each partner is observed: (variables, 3, partners)."""
+    masks = Side(partners.rows, partners.tables.columns(0, 0), MASK)
+    return inner_products(replace(side, extra=MASK_AND_LENGTH), masks).reshape(len(side), 3, -1)
 
 
 def _ranking(side: Factors) -> tuple[np.ndarray, ...]:

@@ -9,7 +9,15 @@ from hsicscreen.statistic.blocks import KEPT, WHOLE, Factors, take
 from hsicscreen.statistic.correlations import correlations
 from hsicscreen.statistic.estimators import Traces, centred_trace, divisor, unless_rounding
 from hsicscreen.statistic.gram import gram_traces
-from hsicscreen.statistic.products import Side, inner_products, overlap_sums, squared_norms
+from hsicscreen.statistic.products import (
+    MASK,
+    MASK_AND_LENGTH,
+    Side,
+    inner_products,
+    overlap_sums,
+    squared_norms,
+    sums_by_row,
+)
 
 #: Scattered pairs are estimated for this many x variables at a time, against just their partners.
 _GROUP = 16
@@ -19,6 +27,8 @@ _SCATTERED_COST, _SCATTERED_GRAM_COST = 40, 300
 _TRIANGLE, _GRAM_ENTRY, _GRAM_PAIR = 0.7, 120, 5000
 #: Entries in the stack of one variable's products of two features.
 _PRODUCT_ENTRIES = 2**23
+#: Under this many masks, those products cost more to form than they save.
+_FEW_MASKS = 32
 
 
 @dataclass(frozen=True)
@@ -119,43 +129,55 @@ def _complete_traces(left: Factors, right: Factors, unbiased: bool) -> Traces:
 
 
 def _overlap_traces(left: Factors, right: Factors, unbiased: bool) -> Traces:
-    sides = [Side(factors.rows, factors.factor, 2 if unbiased else 1) for factors in (left, right)]
+    extra = MASK_AND_LENGTH if unbiased else MASK
+    sides = [Side(factors.rows, factors.factor, extra) for factors in (left, right)]
     joint, row_sums, total_x, total_y = overlap_sums(*sides, upper=left is right)
-    masks = [(factors.rows != 0).astype(factors.factor.values.dtype) for factors in (left, right)]
-    overlap = (masks[0] @ masks[1].T).astype(float)
-    own_x = _own_traces(left, masks[1], unbiased)
-    own_y = own_x if left is right else _own_traces(right, masks[0], unbiased)
+    own_x, overlap = _own_traces(left, right.rows != 0, unbiased)
+    own_y = own_x if left is right else _own_traces(right, left.rows != 0, unbiased)[0]
     cross = centred_trace(joint, row_sums, total_x * total_y, overlap, unbiased)
     return Traces(cross, own_x, own_y.T, (left.norm, right.norm))
 
 
 def _own_traces(factors: Factors, masks: np.ndarray, unbiased: bool) -> np.ndarray:
-    """Each variable's trace with itself, on the samples that it shares with each mask."""
+    """Each variable's trace with itself on the samples that it shares with each mask; how many."""
     patterns: dict[bytes, int] = {}
-    pattern = [patterns.setdefault(np.packbits(m != 0).tobytes(), len(patterns)) for m in masks]
-    masks = masks[np.unique(pattern, return_index=True)[1]]
-    side, n = Side(factors.rows, factors.factor, 2), masks.shape[1]
-    traces = np.empty((len(side), len(masks)))
-    for k in range(len(side)):
-        stacked = side.stacked(slice(k, k + 1))
-        features, lengths = stacked[:-2], stacked[-1]
-        sums = (stacked @ masks.T).astype(float)
+    pattern = [patterns.setdefault(np.packbits(m).tobytes(), len(patterns)) for m in masks]
+    side, dtype = Side(factors.rows, factors.factor, MASK_AND_LENGTH), factors.factor.values.dtype
+    masks = np.ascontiguousarray(masks[np.unique(pattern, return_index=True)[1]].T, dtype)
+    found, samples = np.empty((2, len(side), len(patterns))), np.arange(len(masks), dtype=np.uint32)
+    for k, height in enumerate(factors.factor.height):
+        if 2 * height < len(masks):
+            stacked = side.table(k)
+            weights = sums_by_row(side.rows[k], height, masks, samples).astype(dtype)
+        else:
+            stacked, weights = side.stacked(slice(k, k + 1)), masks
+        sums = (stacked @ weights).astype(float)
         means, overlap, trace = sums[:-2], sums[-2], sums[-1]
-        joint, row_sums = np.zeros((2, len(masks)))
-        total = (means**2).sum(axis=0)
-        first, second = np.triu_indices(len(features))
-        step = max(1, _PRODUCT_ENTRIES // max(n, len(masks)))
-        for start in range(0, len(first), step):
-            a, b = first[start : start + step], second[start : start + step]
-            moments = ((features[a] * features[b]) @ masks.T).astype(float)
-            copies = np.where(a == b, 1.0, 2.0)
-            joint += copies @ moments**2
-            row_sums += copies @ (moments * means[a] * means[b])
-        uncentred = joint
+        joint, row_sums = _own_sums(stacked[:-2], weights, means)
+        total, uncentred = (means**2).sum(axis=0), joint
         if unbiased:
-            weighted = ((stacked * lengths) @ masks.T).astype(float)
+            weighted = ((stacked * stacked[-1]) @ weights).astype(float)
             joint, total = joint - weighted[-1], total - trace
             row_sums += weighted[-1] - 2 * (means * weighted[:-2]).sum(axis=0)
         own = centred_trace(joint, row_sums, total**2, overlap, unbiased)
-        traces[k] = unless_rounding(own, uncentred, masks.dtype) if unbiased else own
-    return traces[:, pattern]
+        found[:, k] = unless_rounding(own, uncentred, dtype) if unbiased else own, overlap
+    return found[:, :, pattern]
+
+
+def _own_sums(features: np.ndarray, weights: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """‖C‖² and u'Cu, with C = F'WF, for each column W of `weights` and u of `means`."""
+    sums = np.zeros((2, weights.shape[1]))
+    if weights.shape[1] < _FEW_MASKS:
+        for k, u in enumerate(means.T):
+            weighted = features * np.sqrt(weights[:, k])
+            moments = (weighted @ weighted.T).astype(float)
+            sums[:, k] = np.vdot(moments, moments), u @ moments @ u
+        return sums
+    first, second = np.triu_indices(len(features))
+    step = max(1, _PRODUCT_ENTRIES // max(weights.shape))
+    for start in range(0, len(first), step):
+        a, b = first[start : start + step], second[start : start + step]
+        moments = ((features[a] * features[b]) @ weights).astype(float)
+        copies = np.where(a == b, 1.0, 2.0)
+        sums += copies @ moments**2, copies @ (moments * means[a] * means[b])
+    return sums

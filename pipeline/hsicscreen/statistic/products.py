@@ -1,21 +1,30 @@
-"""The arithmetic of a tile: stack two blocks' features, multiply, and reduce each pair's patch.
+"""The arithmetic of a tile: stack two blocks' features, multiply, and reduce each pair's part.
 
 With A = FF' and B = GG', tr(AB) = ‖F'G‖². One matrix product gives F'G for every pair of a tile.
 """
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hsicscreen.statistic.blocks import Tables
+from hsicscreen.statistic.blocks import Tables, take
 from hsicscreen.statistic.compiled import compiled
 
 #: Features of either side in one product, which keeps the result in cache until it is reduced.
 _LEFT_PANEL, _RIGHT_PANEL = 2048, 1024
 #: Samples in one product, which bounds memory on tall tables.
 _SAMPLES = 2048
+#: Costs in multiply-adds of a matrix product: to stack a feature of a sample and, for sums by table
+#: row, to start a pair, to visit a sample, and to add a feature of it.
+_STACKING, _PAIR, _VISIT, _ADDITION = 40, 3e6, 150, 10
+#: A contingency table is worth filling while it has no more entries than this for each sample.
+_COUNTS_PER_SAMPLE = 4
+
+#: What follows a variable's own features, by how many they are: nothing, its mask of observed
+#: samples, or that and its squared length, the diagonal of FF'.
+NO_EXTRA, MASK, MASK_AND_LENGTH = range(3)
 
 
 @dataclass(frozen=True)
@@ -24,9 +33,7 @@ class Side:
 
     rows: np.ndarray
     tables: Tables
-    #: Extra features after each variable's own: 1 adds its mask of observed samples, and 2 also
-    #: adds its squared length, the diagonal of FF'.
-    extra: int = 0
+    extra: int = NO_EXTRA
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -59,6 +66,11 @@ class Side:
         _expand(self.rows[variables], tables.values, *layout, self.extra, first, last, matrix)
         return matrix
 
+    def table(self, variable: int) -> np.ndarray:
+        """One variable's matrix of (features, table rows)."""
+        rows = np.arange(self.tables.height[variable], dtype=np.uint32)[None]
+        return replace(self, rows=rows, tables=take(self.tables, np.array([variable]))).stacked()
+
     def panels(self, size: int) -> list[slice]:
         """Runs of variables with about equally many features, near `size`."""
         offsets = self.offsets()
@@ -72,15 +84,15 @@ def squared_norms(left: Side, right: Side, *, upper: bool = False) -> np.ndarray
     sums = np.zeros((len(left), len(right)), left.tables.values.dtype)
     for across, down, product in _products(left, right, upper):
         offsets = left.offsets(across), right.offsets(down)
-        sums[across, down] = patch_sums(product, *offsets)
+        _reduce_squares(product, *offsets, across.start, down.start, sums)
     return sums
 
 
 def overlap_sums(left: Side, right: Side, *, upper: bool = False) -> np.ndarray:
     """Sums over each pair's shared samples, for sides with extra features: (4, left, right).
 
-    They are Σ K_ij L_ij, Σ_i (K1)_i (L1)_i, Σ K_ij and Σ L_ij, for K = FF' and L = GG'. With two
-    extra features, they are those of K and L with their diagonals set to zero.
+    They are Σ K_ij L_ij, Σ_i (K1)_i (L1)_i, Σ K_ij and Σ L_ij, for K = FF' and L = GG'. With
+    `MASK_AND_LENGTH`, they are those of K and L with their diagonals set to zero.
     """
     sums = np.zeros((4, len(left), len(right)))
     for across, down, product in _products(left, right, upper):
@@ -94,14 +106,49 @@ def inner_products(left: Side, right: Side) -> np.ndarray:
     return _product(left, slice(None), right, slice(None))
 
 
-def patch_sums(product: np.ndarray, across: np.ndarray, down: np.ndarray) -> np.ndarray:
-    """The sum of squares in each patch of `product`, cut at the given offsets."""
-    sums = np.empty((len(across) - 1, len(down) - 1), product.dtype)
-    _reduce_patches(product, across, down, np.empty(product.shape[1], product.dtype), sums)
+@compiled
+def sums_by_row(rows: np.ndarray, height: int, table: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """For each of `height` rows, the sum of what its samples have `taken` from another table."""
+    sums = np.zeros((height, table.shape[1]))
+    for i in range(len(rows)):
+        for a in range(table.shape[1]):
+            sums[rows[i], a] += table[taken[i], a]
     return sums
 
 
+def _prefers_rows(left: Side, right: Side) -> bool:
+    x, y = left.tables.width[:, None] + left.extra, right.tables.width + right.extra
+    n, height = left.rows.shape[1], max(left.tables.height.max(), right.tables.height.max())
+    if n < 4 * height:
+        return False
+    by_row = _PAIR + n * (_VISIT + _ADDITION * np.minimum(x, y)) + 2 * height * x * y
+    return by_row.sum() < n * (x.sum() * y.sum() + _STACKING * (x.sum() + y.sum()))
+
+
+def _products_by_row(
+    left: Side, right: Side, upper: bool
+) -> Iterator[tuple[slice, slice, np.ndarray]]:
+    """A pair at a time: from its contingency table, or else by the rows of the higher rank."""
+    tables = [right.table(y).T.copy() for y in range(len(right))]
+    for x in range(len(left)):
+        f = left.table(x).T.copy()
+        for y in range(x if upper else 0, len(right)):
+            g = tables[y]
+            if len(f) * len(g) < _COUNTS_PER_SAMPLE * left.rows.shape[1]:
+                places = left.rows[x] * np.int64(len(g)) + right.rows[y]
+                counts = np.bincount(places, minlength=len(f) * len(g)).reshape(len(f), len(g))
+                product = np.linalg.multi_dot([f.T, counts.astype(float), g])
+            elif f.shape[1] < g.shape[1]:
+                product = sums_by_row(right.rows[y], len(g), f, left.rows[x]).T @ g
+            else:
+                product = f.T @ sums_by_row(left.rows[x], len(f), g, right.rows[y])
+            yield slice(x, x + 1), slice(y, y + 1), product.astype(f.dtype)
+
+
 def _products(left: Side, right: Side, upper: bool) -> Iterator[tuple[slice, slice, np.ndarray]]:
+    if _prefers_rows(left, right):
+        yield from _products_by_row(left, right, upper)
+        return
     short = left.rows.shape[1] <= _SAMPLES
     for across in left.panels(_LEFT_PANEL // 2 if upper else _LEFT_PANEL):
         stacked = left.stacked(across) if short else None
@@ -148,11 +195,11 @@ def _expand(
             line, column = matrix[lines[feature]], values[start[variable] + feature - top :]
             for i in range(len(taken)):
                 line[i] = column[places[i]]
-        if extra > 0:
+        if extra >= MASK:
             line = matrix[lines[end]]
             for i in range(len(taken)):
                 line[i] = taken[i] != 0
-        if extra > 1:
+        if extra == MASK_AND_LENGTH:
             for i in range(len(taken)):
                 total = 0.0
                 for feature in range(top, end):
@@ -161,20 +208,26 @@ def _expand(
 
 
 @compiled
-def _reduce_patches(
-    product: np.ndarray, across: np.ndarray, down: np.ndarray, line: np.ndarray, sums: np.ndarray
+def _reduce_squares(
+    product: np.ndarray,
+    across: np.ndarray,
+    down: np.ndarray,
+    first_x: int,
+    first_y: int,
+    sums: np.ndarray,
 ) -> None:
-    for x in range(len(sums)):
+    line = np.empty(product.shape[1], product.dtype)
+    for x in range(len(across) - 1):
         for b in range(len(line)):
             line[b] = 0
         for a in range(across[x], across[x + 1]):
             for b in range(len(line)):
                 line[b] += product[a, b] * product[a, b]
-        for y in range(sums.shape[1]):
+        for y in range(len(down) - 1):
             total = 0.0
             for b in range(down[y], down[y + 1]):
                 total += line[np.uint64(b)]
-            sums[x, y] = total
+            sums[first_x + x, first_y + y] = total
 
 
 @compiled
@@ -187,7 +240,7 @@ def _reduce_overlaps(
     first_y: int,
     sums: np.ndarray,
 ) -> None:
-    """A patch holds C = F'G, with u = F'1 and v = G'1 over the shared samples beside it."""
+    """A pair's part holds C = F'G, with u = F'1 and v = G'1 over the shared samples beside it."""
     width = product.shape[1]
     squares, mixed = np.empty(width), np.empty(width)
     # The column that holds the mask of each column's variable.
@@ -212,10 +265,10 @@ def _reduce_overlaps(
                 joint += squares[np.uint64(b)]
                 row_sums += mixed[np.uint64(b)] * v
                 total_y += v * v
-                if extra > 1:
+                if extra == MASK_AND_LENGTH:
                     with_diagonal += v * product[mask_x + 1, b]
             total_x = squares[mask_y]
-            if extra > 1:
+            if extra == MASK_AND_LENGTH:
                 diagonals = product[mask_x + 1, mask_y + 1]
                 joint -= diagonals
                 row_sums += diagonals - mixed[mask_y + 1] - with_diagonal
