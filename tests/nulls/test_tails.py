@@ -7,7 +7,7 @@ from building import block_of, pair_of
 from hsicscreen.nulls.floor import log_table_probabilities
 from hsicscreen.nulls.scores import winner_of
 from hsicscreen.nulls.splitting import Reach, follow_tail
-from hsicscreen.nulls.walk import stand_in
+from hsicscreen.nulls.standin import stand_in
 from hsicscreen.statistic.design import make_design
 from hsicscreen.statistic.strata import Strata
 

@@ -24,7 +24,7 @@ from hsicscreen.statistic.views import Views
 #: Besag and Clifford (1991): stopping at this many exceedances keeps p valid, to within 10%.
 STOP_AT = 100
 #: Batches of draws double from the first size to the last, within this many values of features.
-_FIRST_BATCH, _LAST_BATCH, _BATCH_VALUES = 192, 1536, 2**24
+_FIRST_BATCH, LAST_BATCH, BATCH_VALUES = 192, 1536, 2**24
 #: Draws this close to the observed statistic, relative to it and its mean, count as ties.
 _NEAR_TIE = 1e-5
 
@@ -127,7 +127,7 @@ def _batches(pair: Pair, resampling: Resampling, identity: tuple[int, ...]) -> I
     centred, drawn = pair.centred(pair.x), 0
     original = Features.of([centred], pair.x.depths)
     while drawn < resampling.resamples:
-        size = min(max(_FIRST_BATCH, drawn), _LAST_BATCH, max(1, _BATCH_VALUES // centred.size))
+        size = min(max(_FIRST_BATCH, drawn), LAST_BATCH, max(1, BATCH_VALUES // centred.size))
         seeds = seeds_for(min(size, resampling.resamples - drawn), *identity, drawn)
         copies = take(original, np.zeros(len(seeds), np.intp))
         if resampling.bootstrap:

@@ -9,12 +9,15 @@ from contextlib import suppress
 
 import pyarrow as pa
 
+from hsicscreen.nulls.resampling import BATCH_VALUES, LAST_BATCH
 from hsicscreen.run.budget import widest_shard
 from hsicscreen.run.calibrating import OPEN_BLOCKS
 from hsicscreen.run.factoring import VALUES_READ
 from hsicscreen.run.job import DESCRIBED, FACTOR_BYTES, Job
 from hsicscreen.run.tiling import PART_ROWS
+from hsicscreen.statistic.bands import KEPT_SAMPLES, STRIP_FEATURES
 from hsicscreen.statistic.footprint import Bytes
+from hsicscreen.statistic.integers import MOST_SAMPLES
 
 Terms = dict[str, float]
 
@@ -26,6 +29,8 @@ _TEST, _GAPS, _POOL, _KEEP = 26, 50, 30, 80
 _ADJUSTED = 4
 #: For each value of a tile's side, and of a shard's; for each feature of a pair, and in a tail.
 _TILE_VALUE, _SHUFFLED_VALUE, _PAIR_FEATURE, _TAIL_FEATURE = 14, 12, 16, 24
+#: For each sample of a feature: in a strip, and in a copy that a pair's own null draws.
+_STRIP_FEATURE, _PERMUTED_FEATURE, _BOOTSTRAPPED_FEATURE = 4, 7, 20
 #: For each row on its way into Parquet, and into a matrix.
 _PART_ROW, _MATRIX_ROW = 75, 50
 #: In the driver, for each variable, tile, strongest partner, and such partner that is merged.
@@ -69,11 +74,12 @@ def factoring(job: Job, _kept_share: float) -> Terms:
 
 
 def permuting(job: Job, _kept_share: float) -> Terms:
-    side = widest_shard(job.n_samples)
+    side = _widest_shard(job)
     return {
         "workspace": _WORKSPACE,
         "blocks": 1.5 * block_bytes(job),
         "shuffled samples": 2 * side * job.n_samples * _SHUFFLED_VALUE,
+        "gathered features": _gathered(job, side),
         "a pair's features": _PAIR_FEATURE * _features(job),
         "scores": side**2 * (_pair_bytes(job) + _POOL),
     }
@@ -102,6 +108,8 @@ def testing(job: Job, kept_share: float) -> Terms:
             _PAIR_FEATURE * _features(job), on_the_spot * job.footprint.factors.working
         ),
         "samples": _TILE_VALUE * widest * job.n_samples,
+        "gathered features": _gathered(job, widest),
+        "resampled features": _resampled(job),
         "scores": pairs * _pair_bytes(job),
         "estimates": pairs * keeping,
     }
@@ -145,6 +153,29 @@ def _foreseen(job: Job, each: Bytes) -> float:
 
 def _features(job: Job) -> int:
     return job.n_samples * job.footprint.test_rank
+
+
+def _widest_shard(job: Job) -> int:
+    """0 once it is known that the job does without a pool."""
+    side = widest_shard(job.n_samples)
+    return side if not job.scratch.has(DESCRIBED) or job.budget().draws else 0
+
+
+def _gathered(job: Job, side: int) -> float:
+    """One side's features if they are kept for a whole tile, and a strip's of the other."""
+    n, features = job.n_samples, side * job.footprint.mean_test_rank
+    if n > KEPT_SAMPLES:
+        return _STRIP_FEATURE * min(features, STRIP_FEATURES) * MOST_SAMPLES
+    kept = features * (1 if job.recipe.multiscale else 4)
+    return n * (kept + _STRIP_FEATURE * min(features, STRIP_FEATURES))
+
+
+def _resampled(job: Job) -> float:
+    if job.is_pooled:
+        return 0
+    copies = min(job.settings.resamples, LAST_BATCH)
+    each = _BOOTSTRAPPED_FEATURE if job.settings.null == "bootstrap" else _PERMUTED_FEATURE
+    return each * min(copies * _features(job), max(BATCH_VALUES, _features(job)))
 
 
 def _pair_bytes(job: Job) -> int:

@@ -21,8 +21,9 @@ from hsicscreen.statistic.views import Views
 #: Caps on the variables of a strip's two sides, and on their features for each such variable. They
 #: keep its products in cache until they are summed.
 _ACROSS, _DOWN, _FEATURES_EACH = 96, 256, 13
+STRIP_FEATURES = _DOWN * _FEATURES_EACH
 #: Features on up to this many samples are gathered once for a tile, and on more for each strip.
-_KEPT_SAMPLES = 4 * MOST_SAMPLES
+KEPT_SAMPLES = 4 * MOST_SAMPLES
 
 
 class Strip(NamedTuple):
@@ -108,7 +109,7 @@ class _Stack:
         self.weights **= 2
         self.n_samples = features.rows.shape[1]
         self.means = self.totals / np.float32(self.n_samples)
-        self.is_short = self.n_samples <= _KEPT_SAMPLES
+        self.is_short = self.n_samples <= KEPT_SAMPLES
 
     def __len__(self) -> int:
         return self.variables.stop - self.variables.start

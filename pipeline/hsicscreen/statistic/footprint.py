@@ -48,8 +48,9 @@ class Bytes(NamedTuple):
 class Footprint:
     features: Bytes
     factors: Bytes
-    #: The most features that a variable's test uses, and the mean of those that estimates do.
+    #: The features that a variable's test uses, at most and on average, and that estimates do.
     test_rank: int
+    mean_test_rank: float
     rank: float
 
 
@@ -78,10 +79,8 @@ def footprint(
         stored += _SAMPLE_BYTES * n
         return Bytes(stored.mean(), stored.max(), 8 * (floats.max() + _VALUE_COPIES * n))
 
-    tested_ranks, estimated_ranks = np.array(ranks).T
-    return Footprint(
-        summed(features), summed(factors), int(tested_ranks.max()), float(estimated_ranks.mean())
-    )
+    most_tested = int(np.max(ranks, axis=0)[0])
+    return Footprint(summed(features), summed(factors), most_tested, *np.mean(ranks, 0).tolist())
 
 
 def _sizes(
