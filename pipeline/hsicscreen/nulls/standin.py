@@ -19,6 +19,8 @@ AMPLE_SAMPLES, AMPLE_RANK = 1024, 16
 #: A variable is lumpy if fewer than one sample in this many matters. Two such stay as lumpy as
 #: one in the second number, unless more than the third number of samples would then matter.
 _LUMPY, _KEPT_LUMPINESS, _MOST_HEAVY = 6, 32, 700
+#: However seldom heavy samples meet, several do far out in the tail, and must not run short there.
+_CHANCE_MEETINGS = 3
 #: Each side keeps this many heavy samples, or all that it has.
 _LEAST_HEAVY = 10
 #: Strata that are alike merge into this many.
@@ -68,7 +70,8 @@ def _thinned(pair: Pair, rng: np.random.Generator) -> Pair:
     meetings = n / (x.kurtosis * y.kurtosis)
     count = max(AMPLE_SAMPLES, _LEAST_HEAVY**2 / meetings)
     if min(x.kurtosis, y.kurtosis) > _LUMPY:
-        count = max(count, min(_KEPT_LUMPINESS**2 * meetings, _MOST_HEAVY**2 / meetings))
+        heavy = min(_KEPT_LUMPINESS * (meetings + _CHANCE_MEETINGS), _MOST_HEAVY)
+        count = max(count, heavy**2 / meetings)
     if 2 * count >= n:
         return pair
 
