@@ -25,7 +25,9 @@ def scores(z, skewness):
 def test_a_surprise_is_near_the_pearson_iii_tail(skewness, tolerance):
     z = np.geomspace(1, 40, 60)
     expected = -pearson3.logsf(z, skewness)
-    np.testing.assert_allclose(surprise_of(scores(z, skewness)), expected, atol=tolerance, rtol=0.01)
+    np.testing.assert_allclose(
+        surprise_of(scores(z, skewness)), expected, atol=tolerance, rtol=0.01
+    )
 
 
 @pytest.mark.parametrize("skewness", SKEWNESSES)

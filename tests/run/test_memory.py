@@ -35,18 +35,21 @@ def categories(n, levels):
     return table.assign(kind=pd.Categorical(codes.astype(str)), batch=np.arange(n) % 4)
 
 
+@pytest.mark.parametrize("kernel", ["multiscale", "gaussian"])
 @pytest.mark.parametrize(
     ("table", "options"),
     [
         (lambda: normal(40, 1000), {}),
         (lambda: normal(40, 800), {"top_k": 300}),
+        (lambda: normal(40, 1400), {"target": [f"v{k}" for k in range(700, 1400)]}),
         (lambda: cauchy(15_000), {"strata": "batch"}),
         (lambda: categories(15_000, 150), {"strata": "batch"}),
+        (lambda: normal(2000, 3), {"null": "bootstrap", "early_stop": False, "resamples": 3000}),
     ],
-    ids=["wide", "top-k", "cauchy", "categories"],
+    ids=["wide", "top-k", "two sides", "cauchy", "categories", "bootstrap"],
 )
-def test_no_stage_allocates_more_than_its_projection(monkeypatch, table, options):
-    peaks, foreseen = {}, []
+def test_no_stage_allocates_more_than_its_projection(monkeypatch, table, options, kernel):
+    peaks, foreseen, options = {}, [], options | {"kernel": kernel}
 
     def measured(stage):
         def run(job, runner):
@@ -63,13 +66,14 @@ def test_no_stage_allocates_more_than_its_projection(monkeypatch, table, options
         foreseen.append(sum(dearest_stage(job)[1].values()) + sum(memory.driver(job).values()))
         return map(measured, stages_of(job))
 
-    screened(table().iloc[:200, -6:], **options)  # Compiling is no part of a stage.
+    small = options | {"target": options.get("target", [])[-1:]}
+    screened(table().iloc[:200, -6:], **small)  # Compiling is no part of a stage.
     monkeypatch.setattr(screen, "stages_of", measured_stages)
     monkeypatch.setattr(scratch, "_WORTH_MAPPING", np.inf)  # Mappings are not traced.
     monkeypatch.setattr(memory, "_WORKSPACE", WORKSPACE)
     monkeypatch.setattr(budget, "_LEAST_BLOCKS", 1)
     screened(table(), workers=1, **options)
-    assert len(peaks) == 8
+    assert len(peaks) == (6 if "null" in options else 9)
     assert {title: found for title, found in peaks.items() if found[0] > found[1]} == {}
     highest = max(peak for peak, _ in peaks.values())
     assert highest <= foreseen[0] <= 3 * highest
@@ -95,7 +99,7 @@ def test_a_process_that_reads_stays_within_its_projection(tmp_path):
 @pytest.mark.parametrize(
     ("table", "options", "cause"),
     [
-        (lambda: cauchy(100_000), {"strata": "batch"}, "Factoring .* one variable's features"),
+        (lambda: cauchy(100_000), {"strata": "batch"}, "Factoring .* one variable's factors"),
         (lambda: categories(100_000, 1000), {"strata": "batch"}, "Factoring"),
         (lambda: normal(20, 10_000), {"top_k": 5000}, "--top-k"),
         (lambda: normal(2000, 2000), {"memory": "400MB"}, "Reading"),

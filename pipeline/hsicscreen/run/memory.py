@@ -7,10 +7,11 @@ import ctypes
 import math
 from contextlib import suppress
 
+import numpy as np
 import pyarrow as pa
 
 from hsicscreen.nulls.resampling import BATCH_VALUES, LAST_BATCH
-from hsicscreen.run.budget import widest_shard
+from hsicscreen.run.budget import Budget, widest_shard
 from hsicscreen.run.calibrating import OPEN_BLOCKS
 from hsicscreen.run.factoring import VALUES_READ
 from hsicscreen.run.job import DESCRIBED, FACTOR_BYTES, Job
@@ -47,10 +48,11 @@ def driver(job: Job) -> Terms:
     """What the driver holds beside the tasks."""
     pairs, top_k = job.pairs, job.settings.top_k or 0
     top_k *= top_k < pairs.fewest_partners
+    merged = min(sum(pairs.widest), pairs.n_variables)
     return {
         "variables": _VARIABLE * pairs.n_variables,
         "tiles": _TILE * pairs.n_tiles,
-        "--top-k": top_k * (_PARTNER * pairs.n_variables + _MERGED_PARTNER * sum(pairs.widest)),
+        "--top-k": top_k * (_PARTNER * pairs.n_variables + _MERGED_PARTNER * merged),
     }
 
 
@@ -111,7 +113,7 @@ def testing(job: Job, kept_share: float) -> Terms:
         "gathered features": _gathered(job, widest),
         "resampled features": _resampled(job),
         "scores": pairs * _pair_bytes(job),
-        "estimates": pairs * keeping,
+        "estimates": min(pairs, job.pairs.n_pairs) * keeping,
     }
 
 
@@ -156,9 +158,11 @@ def _features(job: Job) -> int:
 
 
 def _widest_shard(job: Job) -> int:
-    """0 once it is known that the job does without a pool."""
-    side = widest_shard(job.n_samples)
-    return side if not job.scratch.has(DESCRIBED) or job.budget().draws else 0
+    """0 if the job does without a pool. Until features are made, those that favour one count."""
+    fewest = np.ones((1, len(job.recipe.views.reach)), int)
+    foreseen = Budget(job.settings, job.n_samples, job.n_tests, job.recipe, fewest)
+    budget = job.budget() if job.scratch.has(DESCRIBED) else foreseen
+    return widest_shard(job.n_samples) if budget.draws else 0
 
 
 def _gathered(job: Job, side: int) -> float:
