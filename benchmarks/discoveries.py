@@ -64,11 +64,9 @@ def main():
         theirs = spearman_discoveries(table)
         for kernel in arguments.kernels:
             ours, count = our_discoveries(table, kernel), theirs.sum()
-            print(
-                f"| {name} | {len(table):,} × {table.shape[1]:,} | {count:,} | {kernel}"
-                f" | {ours.sum():,} | {ours.sum() / count:.3f} | {(ours & theirs).sum() / count:.3f} |",
-                flush=True,
-            )
+            shares = f"{ours.sum() / count:.3f} | {(ours & theirs).sum() / count:.3f}"
+            sizes = f"{len(table):,} × {table.shape[1]:,} | {count:,}"
+            print(f"| {name} | {sizes} | {kernel} | {ours.sum():,} | {shares} |", flush=True)
 
 
 if __name__ == "__main__":

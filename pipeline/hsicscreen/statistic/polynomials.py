@@ -17,10 +17,13 @@ _SPREAD = 1.6
 _MOST_POINTS = 4096
 #: A power that is this near to a sum of the lower ones adds only rounding error.
 _DEPENDENT = 1e-7
+#: A higher power of a count may rest on one rare value. Two of those that meet by chance give a
+#: tail that no moment foretells, so a sample's square is capped, in units of the feature's variance.
+_LEAST_CAP, _CAP_PER_ROOT = 6.0, 0.2
 
 
 def rank_polynomials(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Orthonormal features of (degrees, points), for sorted values that occur `counts` times.
+    """Features of (degrees, points), orthonormal but for a cap, of values that occur so often.
 
     Also returns each point's weight and, if values were merged, the point of each.
     """
@@ -40,7 +43,10 @@ def _polynomials(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
     if len(points) > _MOST_POINTS:
         points, weights, point_of = merged(points, weights, 2 / _MOST_POINTS)
     features = np.empty((1 + min(DEGREES[-1], len(points) - 1), len(points)))
-    return features[1 : _orthonormal_powers(points, weights, features)], weights, point_of
+    features, n = features[1 : _orthonormal_powers(points, weights, features)], weights.sum()
+    most = math.sqrt(max(_LEAST_CAP, _CAP_PER_ROOT * math.sqrt(n)) / n)
+    np.clip(features[1:], -most, most, out=features[1:])
+    return features, weights, point_of
 
 
 def merged(
