@@ -71,12 +71,14 @@ def bounded_scores(x):
 
 
 def rank_gram(x, degree):
-    """The Gram matrix of polynomials in the scores, orthonormal over the observed samples."""
+    """The Gram matrix of polynomials in the scores, orthonormal but for a cap on each."""
     seen = ~np.isnan(x)
     degree = min(degree, len(set(x[seen])) - 1)
     features = np.full((len(x), degree), np.nan)
     powers = np.polynomial.legendre.legvander(bounded_scores(x)[seen], degree)
     features[seen] = np.linalg.qr(powers)[0][:, 1:]
+    cap = np.sqrt(max(6, 0.2 * np.sqrt(seen.sum())) / seen.sum())
+    features[:, 1:] = features[:, 1:].clip(-cap, cap)
     return features @ features.T
 
 
