@@ -14,6 +14,8 @@ from hsicscreen.store.atomic import atomic
 
 #: Few distinct values. The other columns compress best with their bytes split into streams.
 _DICTIONARY = ("x", "y", "n", "pvalue", "qvalue", "method", "scale")
+#: Below zero, zstd leaves out its entropy coder, which gains little on the digits of estimates.
+_LEVEL = -1
 #: The column of a matrix that holds its row labels.
 _LABELS = "variable"
 
@@ -34,7 +36,7 @@ def write_part(
         {
             field.name: column
             if isinstance(column := columns[field.name], pa.Array)
-            else pa.array(column, field.type, from_pandas=True)
+            else pa.array(column, field.type, from_pandas=np.isnan(column).any())
             for field in schema
         }
     )
@@ -44,7 +46,7 @@ def write_part(
             temporary,
             table.schema,
             compression="zstd",
-            compression_level=1,
+            compression_level=_LEVEL,
             use_dictionary=[name for name in schema.names if name in _DICTIONARY],
             use_byte_stream_split=[name for name in schema.names if name not in _DICTIONARY],
             write_statistics=[field.name for field in schema if field.type != pa.string()],
