@@ -1,7 +1,7 @@
 """The kernels, each declared once: its formula, its traits, and the units that it sees."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -115,6 +115,12 @@ class Kernel:
             return Points(family, np.arange(len(levels), dtype=float))
         if self.ranks:
             levels = midranks(counts) if levels.ndim == 1 else _column_ranks(levels, counts)
+        elif _overflows(levels):
+            halved = replace(self, bandwidth=self.bandwidth and self.bandwidth / 2)
+            points, power = halved.points(levels / 2, counts), {DISTANCE: 1, LINEAR: 2}
+            return replace(
+                points, amplitude=float(points.amplitude) * 2 ** power.get(family.code, 0)
+            )
         if not family.is_radial:
             standard, deviation = standardise(levels, counts)
             return Points(family, standard, deviation * deviation if family.code == LINEAR else 1.0)
@@ -132,6 +138,8 @@ class Kernel:
         return self._unit(midranks(counts) if self.ranks else levels, counts)
 
     def _unit(self, levels: np.ndarray, counts: np.ndarray) -> float:
+        if _overflows(levels):
+            return self.bandwidth or 2 * float(self._unit(levels / 2, counts))
         return self.bandwidth or _median_distance(levels, counts) / math.sqrt(2)
 
 
@@ -157,6 +165,11 @@ def standardise(values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, flo
     shifted -= counts @ shifted / total
     deviation = math.sqrt(np.sum(counts @ shifted**2) / total)
     return shifted / deviation, deviation * float(span)
+
+
+def _overflows(levels: np.ndarray) -> bool:
+    """Whether one column's sorted values lie further apart than the largest float."""
+    return levels.ndim == 1 and float(levels[-1]) - float(levels[0]) == math.inf
 
 
 def _column_ranks(levels: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -56,11 +56,13 @@ def _tally(
             rows[sample] = distinct
             n += 1
 
-    median, span = values[order[n // 2]], levels[distinct - 1] - levels[0]
+    scale = 0.5 if levels[distinct - 1] - levels[0] == np.inf else 1.0
+    median, lowest = scale * values[order[n // 2]], scale * levels[0]
+    span = scale * levels[distinct - 1] - lowest
     below, log_orders = 0, math.lgamma(n + 1.0)
     for k in range(distinct):
         count = counts[k]
-        linear[k + 1, 0] = (levels[k] - median) / span if span > 0 else 0.0
+        linear[k + 1, 0] = (scale * levels[k] - median) / span if span > 0 else 0.0
         linear[k + 1, 1] = (below + count / 2) / n - 0.5
         below += count
         commonest = count if count > commonest else commonest
