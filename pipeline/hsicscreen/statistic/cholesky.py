@@ -69,8 +69,10 @@ def _factor(
             column[i] = _evaluate(code, points[i], points[pivot])
         for earlier in range(rank):
             share = root[earlier, pivot]
-            for i in range(size):
-                column[i] -= share * root[earlier, i]
+            # Under a rough kernel, a pivot has no share in columns beyond its two neighbours.
+            if share * share > _ROUNDING * noise[pivot]:
+                for i in range(size):
+                    column[i] -= share * root[earlier, i]
 
         scale = 1 / math.sqrt(residual[pivot])
         residual[pivot] = trace = energy = total = 0.0

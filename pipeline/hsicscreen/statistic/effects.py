@@ -25,6 +25,8 @@ _GROUP = 16
 _SCATTERED_COST, _SCATTERED_GRAM_COST = 40, 300
 #: The Gram route's cost in multiply-adds: for a sample squared, to form an entry, and for a pair.
 _TRIANGLE, _GRAM_ENTRY, _GRAM_PAIR = 0.7, 120, 5000
+#: Gaps make it this many times as dear.
+_GRAM_GAPS = 4
 #: Entries in the stack of one variable's products of two features.
 _PRODUCT_ENTRIES = 2**23
 #: Under this many masks, those products cost more to form than they save.
@@ -75,12 +77,13 @@ def _groups(
 def _prefers_grams(left: Factors, right: Factors) -> bool:
     if not (left.factored.all() and right.factored.all()):
         return True
-    if left.adjusted.any():  # Adjusted variables have no kernel to evaluate.
-        return False
     # Multiply-adds per pair and sample.
     n, (k, m) = left.rows.shape[1], (len(left.rows), len(right.rows))
-    factors = left.factor.width.mean() * right.factor.width.mean()
-    return n * (_TRIANGLE + _GRAM_ENTRY * (k + m) / (k * m)) + _GRAM_PAIR / n < factors
+    ranks = left.factor.width.mean(), right.factor.width.mean()
+    entry = _GRAM_ENTRY + left.adjusted.any() * sum(ranks)
+    grams = n * (_TRIANGLE + entry * (k + m) / (k * m)) + _GRAM_PAIR / n
+    is_complete = left.marginals.complete and right.marginals.complete
+    return grams * (1 if is_complete else _GRAM_GAPS) < ranks[0] * ranks[1]
 
 
 def _traces(left: Factors, right: Factors, unbiased: bool) -> Traces:

@@ -1,7 +1,7 @@
 """From a variable's values to what the estimates need of it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -22,23 +22,34 @@ from hsicscreen.statistic.spectrum import (
 
 
 def make_factors(
-    values: Iterable[np.ndarray], categorical: Sequence[bool], recipe: Recipe, design: Design
+    values: Iterable[np.ndarray],
+    categorical: Sequence[bool],
+    recipe: Recipe,
+    design: Design,
+    bandwidths: Iterable[float] = (),
 ) -> Factors:
-    """Factor the rows of `values`, which is (variables, samples) with NaN where missing."""
-    return stack_prepared(Factors, partial(_fields, recipe=recipe), values, categorical, design)
+    """Factor the rows of `values`, which is (variables, samples) with NaN where missing.
+
+    Finite `bandwidths` are those that the kernel's rule has given them already.
+    """
+    fields_of = partial(_fields, recipe=recipe, bandwidths=iter(bandwidths))
+    return stack_prepared(Factors, fields_of, values, categorical, design)
 
 
 def factors_of(block: Block, variables: np.ndarray, recipe: Recipe, design: Design) -> Factors:
     """Factor some variables of a block, which has its samples in the design's order already."""
     categorical = block.marginals.categorical[variables].tolist()
-    values = map(block.values, variables)
-    return make_factors(values, categorical, recipe, replace(design, order=None))
+    values, bandwidths = map(block.values, variables), block.bandwidth[variables].tolist()
+    return make_factors(values, categorical, recipe, replace(design, order=None), bandwidths)
 
 
-def _fields(variable: Prepared, recipe: Recipe) -> dict[str, Any]:
-    """The fields of `Factors`, for one variable."""
+def _fields(variable: Prepared, recipe: Recipe, bandwidths: Iterator[float]) -> dict[str, Any]:
+    """The fields of `Factors`, for the next variable."""
     tally, adjustment = variable.residual, variable.adjustment
-    points, weights, rows = kernel_points(tally, variable.kernel(recipe.kernel), recipe)
+    kernel = variable.kernel(recipe.kernel)
+    if math.isfinite(bandwidth := next(bandwidths, math.nan)):
+        kernel = replace(kernel, bandwidth=bandwidth)
+    points, weights, rows = kernel_points(tally, kernel, recipe)
     needs_factors = adjustment is not None or tally.n > MOST_GRAM_SAMPLES
     tolerance = recipe.tolerance(points.family, needs_factors)
     if adjustment is None:

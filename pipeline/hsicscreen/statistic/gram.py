@@ -8,9 +8,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hsicscreen.statistic.blocks import Factors
+from hsicscreen.statistic.blocks import WHOLE, Factors
 from hsicscreen.statistic.estimators import Traces, centred_trace, unless_rounding
 from hsicscreen.statistic.kernels import evaluate
+from hsicscreen.statistic.products import Side
 
 #: Entries in one strip of all of a side's Gram matrices, and in the part that is filled at once.
 _STRIP_ENTRIES, _CACHED_ENTRIES = 2**22, 2**15
@@ -20,15 +21,17 @@ class _Grams:
     """Each variable's Gram matrix, less terms g_i + g_j that no estimator sees.
 
     Those terms make the entries at the centre of the data zero, which spares sparse variables a
-    large cancellation.
+    large cancellation. Adjusted variables have no kernel to evaluate, and multiply their factors.
     """
 
     def __init__(self, factors: Factors, unbiased: bool) -> None:
         self.dtype = factors.factor.values.dtype
-        self.unbiased = unbiased
+        self.unbiased, self.factors = unbiased, factors
         self.kernel = factors.kernel
         self.observed = (factors.rows != 0).astype(self.dtype)
         self.complete = bool(self.observed.all())
+        if factors.adjusted.any():
+            return
         points = factors.points.values[factors.points.start[:, None] + factors.rows]
         self.anchor = np.empty(points.shape, self.dtype)
         for k, (code, values) in enumerate(zip(self.kernel, points, strict=True)):
@@ -44,6 +47,20 @@ class _Grams:
     def strip(self, rows: slice, stop: int) -> np.ndarray:
         """(variables, rows, the first `stop` samples), zero where a sample is missing."""
         strip = np.empty((len(self), rows.stop - rows.start, stop), self.dtype)
+        diagonal = slice(None), np.arange(strip.shape[1]), np.arange(rows.start, rows.stop)
+        if self.factors.adjusted.any():
+            for k, taken in enumerate(self.factors.rows):
+                features = self.factors.factor.of(k).take(taken[:stop], axis=0)
+                np.matmul(features[rows], features.T, out=strip[k])
+            whole = Side(self.factors.rows, self.factors.diagonal.columns(WHOLE, 1))
+            strip[diagonal] = whole.stacked(samples=rows)
+        else:
+            self._evaluate(strip, rows, stop)
+        if self.unbiased:
+            strip[diagonal] = 0
+        return strip
+
+    def _evaluate(self, strip: np.ndarray, rows: slice, stop: int) -> None:
         for code, some in self._runs(max(1, _CACHED_ENTRIES // strip[0].size)):
             part, points, anchor = strip[some], self.points[some], self.anchor[some]
             entries = evaluate(code, points[:, rows, None], points[:, None, :stop])
@@ -51,9 +68,6 @@ class _Grams:
             part -= anchor[:, rows, None]
             if not self.complete:
                 part *= self.observed[some, rows, None] * self.observed[some, None, :stop]
-        if self.unbiased:
-            strip[:, np.arange(strip.shape[1]), np.arange(rows.start, rows.stop)] = 0
-        return strip
 
     def _runs(self, longest: int) -> Iterator[tuple[int, slice]]:
         changes = [0, *np.flatnonzero(np.diff(self.kernel)) + 1, len(self)]
@@ -67,7 +81,8 @@ def gram_traces(left: Factors, right: Factors, unbiased: bool) -> Traces:
     x = _Grams(left, unbiased)
     y = x if right is left else _Grams(right, unbiased)
     traces = _complete_traces if x.complete and y.complete else _overlap_traces
-    return Traces(*traces(x, y), unit=(left.amplitude, right.amplitude))
+    unit = (left.norm, right.norm) if left.adjusted.any() else (left.amplitude, right.amplitude)
+    return Traces(*traces(x, y), unit)
 
 
 def _strips(n: int, entries_per_row: int) -> Iterator[slice]:
@@ -77,7 +92,7 @@ def _strips(n: int, entries_per_row: int) -> Iterator[slice]:
 
 def _complete_traces(x: _Grams, y: _Grams) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Only the lower triangle is formed; what lies left of a strip's square counts twice."""
-    n = x.points.shape[1]
+    n = x.observed.shape[1]
     sides = [x] if y is x else [x, y]
     joint = np.zeros((len(x), len(y)))
     squares = [np.zeros(len(side)) for side in sides]
@@ -106,7 +121,7 @@ def _complete_traces(x: _Grams, y: _Grams) -> tuple[np.ndarray, np.ndarray, np.n
 
 def _overlap_traces(x: _Grams, y: _Grams) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Row sums differ from pair to pair here, and come from products with the other's mask."""
-    n = x.points.shape[1]
+    n = x.observed.shape[1]
     shape = (len(x), len(y))
     joint, row_sums = np.zeros(shape), np.zeros(shape)
     own_x, own_y = np.zeros((3, *shape)), np.zeros((3, *shape[::-1]))

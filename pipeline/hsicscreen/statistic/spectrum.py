@@ -16,12 +16,12 @@ from hsicscreen.statistic.polynomials import merged
 from hsicscreen.statistic.recipe import EXACT_TOLERANCE, TOLERANCE, Recipe
 from hsicscreen.statistic.tally import Tally
 
-#: The Cholesky root takes this part of the tolerance.
-_ROOT_SHARE = 0.3
+#: The Cholesky root takes this part of the tolerance, and more under a rough kernel.
+_ROOT_SHARE, _ROUGH_ROOT_SHARE = 0.3, 0.5
 #: Past these ranks Gram matrices are the cheaper way. Rough kernels reach that point on all but
-#: tall tables, so for them the root need only be good enough for the test.
+#: tall tables, so their root is given up early.
 _SMOOTH_RANK, _RANK_PER_ROOT_SAMPLE = 160, 4
-_ROUGH_RANK, _TALL_ROUGH_RANK, MOST_GRAM_SAMPLES = 48, 2000, 10_000
+_ROUGH_RANK, _TALL_ROUGH_RANK, MOST_GRAM_SAMPLES = 48, 4000, 10_000
 MOST_ROOT_ENTRIES = 10**8
 #: A variable that keeps less of ‖A‖ than this is determined by the strata and covariates.
 _VANISHED = 1e-9
@@ -115,7 +115,7 @@ def adjusted_spectrum(
                 " Drop --exact, use the Gaussian kernel with --ranks, or merge rare categories."
             )
         adjusted = adjust(features)
-        energies, features = _rotate(adjusted, adjusted @ adjusted.T)
+        energies, features = _rotate(adjusted, adjusted)
         after = math.sqrt(energies @ energies)
         if after <= _VANISHED * before:
             return Spectrum(energies[:0], features[:0])
@@ -179,12 +179,11 @@ def _truncate(
 
 def _centred_spectrum(points: Points, weights: np.ndarray, tolerance: float, most: int) -> Spectrum:
     most = min(most, MOST_ROOT_ENTRIES // len(weights))
-    root, converged = pivoted_cholesky(
-        points.family.code, points.values, weights, _ROOT_SHARE * tolerance, most
-    )
-    return Spectrum(*_rotate(root, (root * weights) @ root.T), converged)
+    tolerance *= _ROUGH_ROOT_SHARE if points.family.is_rough else _ROOT_SHARE
+    root, converged = pivoted_cholesky(points.family.code, points.values, weights, tolerance, most)
+    return Spectrum(*_rotate(root, root * np.sqrt(weights)), converged)
 
 
-def _rotate(root: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    energies, rotation = np.linalg.eigh(-gram)
+def _rotate(root: np.ndarray, weighted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    energies, rotation = np.linalg.eigh(-(weighted @ weighted.T))
     return np.maximum(-energies, 0), rotation.T @ root
