@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 import naive
-from building import awkward
+from building import awkward, rows
+from hsicscreen import hsic
 from hsicscreen.statistic import effects as effects_module
 from hsicscreen.statistic import products
 from hsicscreen.statistic.design import make_design
@@ -53,26 +54,28 @@ def with_gaps(table, gaps):
 def test_estimates_match_the_textbook(kernel, unbiased, gaps, exact, tolerance):
     table = with_gaps(awkward(150), gaps)
     found = estimates(table, kernel, unbiased, exact=exact).dropna()
-    hsic, nhsic = textbook(table, found, kernel, unbiased)
+    plain, nhsic = textbook(table, found, kernel, unbiased)
     assert len(found) >= 24
     np.testing.assert_allclose(found.nhsic, nhsic, atol=tolerance)
-    np.testing.assert_allclose(found.hsic / (hsic / nhsic), nhsic, atol=2 * tolerance)
+    np.testing.assert_allclose(found.hsic / (plain / nhsic), nhsic, atol=2 * tolerance)
 
 
 @pytest.mark.parametrize("gaps", [0, 0.3])
 @pytest.mark.parametrize("unbiased", [False, True])
-def test_gram_matrices_and_factors_agree(monkeypatch, unbiased, gaps):
-    table, found = with_gaps(awkward(90), gaps), []
+@pytest.mark.parametrize("strata", [None, np.arange(90) % 3], ids=["plain", "strata"])
+def test_gram_matrices_and_factors_agree(monkeypatch, strata, unbiased, gaps):
+    table, found, design = with_gaps(awkward(90), gaps), [], make_design(90, strata)
     for through_grams in (False, True):
         monkeypatch.setattr(effects_module, "_prefers_grams", lambda *_, g=through_grams: g)
-        found.append(estimates(table, unbiased=unbiased, exact=True))
+        found.append(estimates(table, unbiased=unbiased, design=design, exact=True))
     pd.testing.assert_frame_equal(*found, atol=1e-9, rtol=0)
 
 
 @pytest.mark.parametrize("gaps", [0, 0.3])
 @pytest.mark.parametrize("unbiased", [False, True])
-@pytest.mark.parametrize("few_masks", [0, 100])
-def test_sums_by_table_row_match_the_textbook(monkeypatch, few_masks, unbiased, gaps):
+@pytest.mark.parametrize(("few_masks", "count"), [(0, 0), (100, np.inf)])
+def test_sums_by_table_row_match_the_textbook(monkeypatch, few_masks, count, unbiased, gaps):
+    monkeypatch.setattr(products, "_COUNT", count)
     monkeypatch.setattr(products, "_prefers_rows", lambda *_: True)
     monkeypatch.setattr(effects_module, "_prefers_grams", lambda *_: False)
     monkeypatch.setattr(effects_module, "_FEW_MASKS", few_masks)
@@ -101,6 +104,26 @@ def test_merging_close_values_of_a_tall_table_keeps_the_promise(kernel):
     np.testing.assert_allclose(found.nhsic, exact.nhsic, atol=1e-3)
 
 
+def test_a_tall_skewed_variable_is_factored_under_the_laplace_kernel():
+    x, noise = np.random.default_rng(0).normal(size=(2, 300_000))
+    columns, recipe = np.array([np.exp(x), np.round(x + noise)]), Recipe(Kernel("laplace"))
+    factors = make_factors(columns, [False, False], recipe, make_design(len(x)))
+    assert factors.factored.all()
+    found = effects(factors, factors, Pairs(*np.array([[0], [1], [len(x)]])), False)
+    assert found["nhsic"] == pytest.approx(
+        hsic(*columns, kernel="laplace", normalised=True), abs=1e-3
+    )
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_range_beyond_the_largest_float_changes_no_effect_size(kernel):
+    table, sizes = awkward(60)[["normal", "wave"]], ["nhsic", "pearson", "spearman"]
+    wide = table.assign(wave=1.7e308 * table.wave)
+    found, expected = (rows(t, kernel=kernel)[sizes] for t in (wide, table))
+    pd.testing.assert_frame_equal(found, expected, atol=1e-5)
+
+
 def test_scattered_pairs_get_the_values_of_a_full_tile():
     table = np.random.default_rng(0).standard_t(4, size=(60, 120))
     some = slice(None, None, 53)
@@ -118,7 +141,7 @@ def test_correlations_are_those_of_pandas(gaps):
         np.testing.assert_allclose(found[name], expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("kernel", ["gaussian", "distance"])
+@pytest.mark.parametrize("kernel", ["gaussian", "laplace", "distance"])
 def test_strata_centre_continuous_values_and_all_gram_matrices(kernel):
     table, strata = awkward(120), np.random.default_rng(0).integers(5, size=120)
     table = table[["normal", "square", "wave", "sparse", "extreme"]]

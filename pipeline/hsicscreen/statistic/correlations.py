@@ -35,11 +35,8 @@ def _pearson(left: Factors, right: Factors, column: int) -> np.ndarray:
     """Pearson's r of one column of `Factors.linear`, for a whole tile."""
     a, b = (Side(side.linear_rows, side.linear.columns(column, 1)) for side in (left, right))
     if left.marginals.complete and right.marginals.complete:
-        x, y = a.stacked(), b.stacked()
-        for values in (x, y):
-            values -= values.mean(axis=1, keepdims=True)
-            values /= np.sqrt(np.einsum("ki,ki->k", values, values, dtype=float))[:, None]
-        found = x @ y.T
+        x = _standardised(a)
+        found = x @ (x if left is right else _standardised(b)).T
     else:
         sum_x, n, squares_x = _overlap_moments(a, b).transpose(1, 0, 2)
         sum_y, _, squares_y = _overlap_moments(b, a).transpose(1, 2, 0)
@@ -47,6 +44,15 @@ def _pearson(left: Factors, right: Factors, column: int) -> np.ndarray:
         found = (inner_products(a, b) - sum_x * sum_y / n) / np.sqrt(variances)
     found[left.marginals.unordered] = found[:, right.marginals.unordered] = np.nan
     return np.clip(found, -1, 1, out=found)
+
+
+def _standardised(side: Side) -> np.ndarray:
+    values = side.stacked()
+    values -= values.mean(axis=1, keepdims=True)
+    values *= (np.einsum("ki,ki->k", values, values, dtype=float)[:, None] ** -0.5).astype(
+        values.dtype
+    )
+    return values
 
 
 def _overlap_moments(side: Side, partners: Side) -> np.ndarray:

@@ -19,8 +19,8 @@ _SAMPLES = 2048
 #: Costs in multiply-adds of a matrix product: to stack a feature of a sample and, for sums by table
 #: row, to start a pair, to visit a sample, and to add a feature of it.
 _STACKING, _PAIR, _VISIT, _ADDITION = 40, 3e6, 150, 10
-#: A contingency table is worth filling while it has no more entries than this for each sample.
-_COUNTS_PER_SAMPLE = 4
+#: An entry of a contingency table costs as much as this many of those additions.
+_COUNT = 32
 
 #: What follows a variable's own features, by how many they are: nothing, its mask of observed
 #: samples, or that and its squared length, the diagonal of FF'.
@@ -134,7 +134,7 @@ def _products_by_row(
         f = left.table(x).T.copy()
         for y in range(x if upper else 0, len(right)):
             g = tables[y]
-            if len(f) * len(g) < _COUNTS_PER_SAMPLE * left.rows.shape[1]:
+            if _COUNT * len(f) * len(g) < left.rows.shape[1] * min(f.shape[1], g.shape[1]):
                 places = left.rows[x] * np.int64(len(g)) + right.rows[y]
                 counts = np.bincount(places, minlength=len(f) * len(g)).reshape(len(f), len(g))
                 product = np.linalg.multi_dot([f.T, counts.astype(float), g])
