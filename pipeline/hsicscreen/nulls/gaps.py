@@ -12,7 +12,7 @@ from hsicscreen.nulls.classes import PARTIAL, QUIET
 from hsicscreen.statistic.bands import Strip
 from hsicscreen.statistic.blocks import Block
 from hsicscreen.statistic.moments import lumpiness
-from hsicscreen.statistic.products import Side, inner_products
+from hsicscreen.statistic.products import MASK, Side, inner_products
 
 #: An overlap is partial if it is under this share of the samples. It is then irregular if it is
 #: also under this many.
@@ -60,7 +60,7 @@ class _Meetings:
     def __init__(self, block: Block, partners: Block, shape: tuple[int, int]) -> None:
         """`shape` says along which axis of the tile the block's variables run."""
         rows, n_depths = block.features.rows, block.trace.shape[1]
-        masks = Side(partners.features.rows, partners.energies.columns(0, 0), 1)
+        masks = Side(partners.features.rows, partners.energies.columns(0, 0), MASK)
         self._axis = shape.index(-1)
         self._energies = []
         for depth in range(n_depths):

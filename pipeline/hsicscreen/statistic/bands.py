@@ -15,7 +15,7 @@ import numpy as np
 from hsicscreen.statistic.blocks import Features
 from hsicscreen.statistic.compiled import bare, compiled, inlined
 from hsicscreen.statistic.integers import MOST_SAMPLES, QUAD, Multiplier
-from hsicscreen.statistic.products import Side
+from hsicscreen.statistic.products import MASK, NO_EXTRA, Side
 from hsicscreen.statistic.views import Views
 
 #: Caps on the variables of a strip's two sides, and on their features for each such variable. They
@@ -86,7 +86,8 @@ class _Stack:
     """
 
     def __init__(self, features: Features, variables: slice, has_gaps: bool, by_place: bool):
-        self.variables, self._side = variables, Side(features.rows, features.tables, int(has_gaps))
+        self.variables = variables
+        self._side = Side(features.rows, features.tables, MASK if has_gaps else NO_EXTRA)
         depths, offsets = features.depths[variables], self._side.offsets(variables)
         variable = np.repeat(np.arange(len(depths)), np.diff(offsets))
         feature = np.arange(len(variable)) - offsets[variable]
