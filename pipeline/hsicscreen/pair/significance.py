@@ -50,9 +50,9 @@ class HSICTestResult:
     n : int
         The samples at which both x and y are observed.
     scale : str or None
-        With the multiscale kernel, the scale of the view that won. It does not name a shape: any
-        strong dependence, a line too, shows most in the fine views. The estimates are the
-        Gaussian kernel's.
+        With the multiscale kernel, the scale of the view that won. It does not name a shape: a
+        strong line shows most in the broad or fine views. The estimates are the Gaussian
+        kernel's.
     """
 
     statistic: float

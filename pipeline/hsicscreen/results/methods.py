@@ -11,7 +11,8 @@ from hsicscreen.store.manifest import Manifest
 _THREE_KERNELS = "the best of three kernels, with the choice included in the null"
 _VIEWS = (
     "Each numeric variable was expanded in orthonormal polynomials of its bounded normal scores,"
-    " which depend on its ranks alone. A pair's statistic was the most significant of seven HSIC"
+    " which depend on its ranks alone; those beyond the first were clipped at extreme values."
+    " A pair's statistic was the most significant of seven HSIC"
     " statistics, whose kernels keep those polynomials up to degrees {degrees}. The first, which"
     " tests for a monotone trend, had weight {weight:.2g} and the others shared the rest; the"
     " choice among them was included in the null."
