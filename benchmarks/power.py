@@ -1,4 +1,4 @@
-"""Power at p <= 1e-4 with 200 samples, for three kernels and Chatterjee's xi.
+"""Power at p <= 1e-4 with 200 samples, for three kernels, Spearman's test and Chatterjee's xi.
 
     pip install hyppo "scipy>=1.15"
     python benchmarks/power.py [--rounds 4] [--plot docs/img/power.png]
@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from hyppo.tools import SIMULATIONS
 from matplotlib.figure import Figure
-from scipy.stats import chatterjeexi
+from scipy.stats import chatterjeexi, spearmanr
 
 import hsicscreen
 
@@ -28,8 +28,8 @@ THRESHOLD = 1e-4
 SIDE = 950
 #: Xi takes each pair on its own, so it meets only this many independent partners of each x.
 XI_PARTNERS = 100
-KERNELS = {"multiscale": "multiscale", "default": "gaussian", "distance correlation": "distance"}
-METHODS = [*KERNELS, "xi"]
+KERNELS = {"default": "multiscale", "Gaussian": "gaussian", "distance correlation": "distance"}
+METHODS = [*KERNELS, "Spearman", "xi"]
 
 #: x, e and f are standard normal, u is uniform on (-1, 1), and s is ±1.
 SHAPES: dict[str, Callable[..., tuple[np.ndarray, np.ndarray]]] = {
@@ -80,9 +80,15 @@ def one_round(shapes: dict[str, Draw], seed: int) -> tuple[pd.DataFrame, pd.Data
     names = np.repeat(list(shapes), SIDE // len(shapes))
     x, y = np.array([shapes[name](rng) for name in names], float).transpose(1, 0, 2)
     found, level = {}, {}
-    for method, kernel in KERNELS.items():
-        result = hsicscreen.screen(x.T, against=y.T, kernel=kernel, seed=seed, progress=False)
-        hits = result.matrix("pvalue").to_numpy() <= THRESHOLD
+    pvalues_by = {
+        method: hsicscreen.screen(x.T, against=y.T, kernel=kernel, seed=seed, progress=False)
+        .matrix("pvalue")
+        .to_numpy()
+        for method, kernel in KERNELS.items()
+    }
+    pvalues_by["Spearman"] = spearmanr(x, y, axis=1).pvalue[: len(x), len(x) :]
+    for method, pvalues in pvalues_by.items():
+        hits = pvalues <= THRESHOLD
         found[method] = hits.diagonal()
         level[method] = hits.sum() - hits.trace(), hits.size - len(hits)
 
@@ -103,17 +109,17 @@ def study(title: str, rounds: int) -> pd.DataFrame:
     ratio = level.loc["false hits"] / level.loc["independent pairs"] / THRESHOLD
     rows = pd.DataFrame({"standard error of the mean": error, "level / threshold": ratio}).T
     print(f"{title}, {replicates} replicates of each")
-    print(pd.concat([power, rows]).round(3), level, "", sep="\n", flush=True)
+    print(pd.concat([power, rows]).round(3).to_string(), level.to_string(), "", sep="\n", flush=True)
     return power
 
 
 def plot(powers: dict[str, pd.DataFrame], path: Path) -> None:
     figure = Figure((10, 5.4), layout="constrained")
-    styles = [("o", "#d55e00"), ("s", "#2a6f9e"), ("^", "#009e73"), ("x", "#555555")]
+    styles = [("o", "#d55e00"), ("s", "#2a6f9e"), ("^", "#009e73"), ("d", "#cc79a7"), ("x", "#555555")]
     for ax, (title, power) in zip(figure.subplots(1, len(powers)), powers.items(), strict=True):
         rows = np.arange(len(power))
         for k, (method, (marker, colour)) in enumerate(zip(METHODS, styles, strict=True)):
-            ax.plot(power[method], rows + 0.16 * (k - 1.5), marker, c=colour, ms=4.5, label=method)
+            ax.plot(power[method], rows + 0.15 * (k - 2), marker, c=colour, ms=4.5, label=method)
         for row in rows[::2]:
             ax.axhspan(row - 0.5, row + 0.5, color="0.95", lw=0)
         ax.set_yticks(rows, power.index)
