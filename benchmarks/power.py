@@ -109,13 +109,21 @@ def study(title: str, rounds: int) -> pd.DataFrame:
     ratio = level.loc["false hits"] / level.loc["independent pairs"] / THRESHOLD
     rows = pd.DataFrame({"standard error of the mean": error, "level / threshold": ratio}).T
     print(f"{title}, {replicates} replicates of each")
-    print(pd.concat([power, rows]).round(3).to_string(), level.to_string(), "", sep="\n", flush=True)
+    print(
+        pd.concat([power, rows]).round(3).to_string(), level.to_string(), "", sep="\n", flush=True
+    )
     return power
 
 
 def plot(powers: dict[str, pd.DataFrame], path: Path) -> None:
     figure = Figure((10, 5.4), layout="constrained")
-    styles = [("o", "#d55e00"), ("s", "#2a6f9e"), ("^", "#009e73"), ("d", "#cc79a7"), ("x", "#555555")]
+    styles = [
+        ("o", "#d55e00"),
+        ("s", "#2a6f9e"),
+        ("^", "#009e73"),
+        ("d", "#cc79a7"),
+        ("x", "#555555"),
+    ]
     for ax, (title, power) in zip(figure.subplots(1, len(powers)), powers.items(), strict=True):
         rows = np.arange(len(power))
         for k, (method, (marker, colour)) in enumerate(zip(METHODS, styles, strict=True)):

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from hsicscreen.results import Result, load
     from hsicscreen.selection import HSICLasso, hsic_classif, hsic_regression  # noqa: F401
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["InputError", "Result", "RunError", "hsic", "hsic_test", "load", "plan", "screen"]
 
 # Imported on first use, so that `hsicscreen --help` does not wait for Dask and numba.
