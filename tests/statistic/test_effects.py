@@ -124,6 +124,29 @@ def test_a_range_beyond_the_largest_float_changes_no_effect_size(kernel):
     pd.testing.assert_frame_equal(found, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("unbiased", [False, True])
+def test_local_features_of_shared_heavy_tails_keep_the_promise(monkeypatch, unbiased):
+    monkeypatch.setattr(effects_module, "_prefers_grams", lambda *_: False)
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_cauchy((2, 400))
+    table = np.column_stack([x, x + y, y.round(), np.abs(x) > 9, rng.normal(size=400), -2 * x])
+    assert make_factors([x], [False], Recipe(), make_design(400)).n_local[0] > 10
+    found = estimates(table, unbiased=unbiased)
+    np.testing.assert_allclose(found.nhsic, textbook(table, found, unbiased=unbiased)[1], atol=1e-3)
+
+
+def test_a_narrow_bandwidth_makes_nearly_every_feature_local(monkeypatch):
+    monkeypatch.setattr(effects_module, "_prefers_grams", lambda *_: False)
+    x = np.random.default_rng(0).random(400)
+    columns, recipe = np.round([x, x**2], 2), Recipe(Kernel(bandwidth=0.002))
+    factors = make_factors(columns, [False, False], recipe, make_design(400))
+    assert factors.n_local[0] > 0.9 * factors.factor.width[0]
+    found = effects(factors, factors, Pairs(*np.array([[0], [1], [400]])), False)
+    assert found["nhsic"] == pytest.approx(
+        hsic(*columns, bandwidth=0.002, normalised=True), abs=1e-3
+    )
+
+
 def test_scattered_pairs_get_the_values_of_a_full_tile():
     table = np.random.default_rng(0).standard_t(4, size=(60, 120))
     some = slice(None, None, 53)

@@ -139,8 +139,9 @@ class Factors:
 
     marginals: Marginals
     rows: np.ndarray
-    #: F, strongest feature first.
+    #: F, and how many of its first features are local. See `spectrum`.
     factor: Tables
+    n_local: np.ndarray
     diagonal: Tables
     norm: np.ndarray
     #: False where the rank is too high to be worth storing.

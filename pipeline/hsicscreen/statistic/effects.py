@@ -14,6 +14,7 @@ from hsicscreen.statistic.products import (
     MASK_AND_LENGTH,
     Side,
     inner_products,
+    local_squared_norms,
     overlap_sums,
     squared_norms,
     sums_by_row,
@@ -27,6 +28,8 @@ _SCATTERED_COST, _SCATTERED_GRAM_COST = 40, 300
 _TRIANGLE, _GRAM_ENTRY, _GRAM_PAIR = 0.7, 120, 5000
 #: Gaps make it this many times as dear.
 _GRAM_GAPS = 4
+#: What a product with a local feature costs, in those of two others.
+_LOCAL = 0.1
 #: Entries in the stack of one variable's products of two features.
 _PRODUCT_ENTRIES = 2**23
 #: Under this many masks, those products cost more to form than they save.
@@ -83,7 +86,9 @@ def _prefers_grams(left: Factors, right: Factors) -> bool:
     entry = _GRAM_ENTRY + left.adjusted.any() * sum(ranks)
     grams = n * (_TRIANGLE + entry * (k + m) / (k * m)) + _GRAM_PAIR / n
     is_complete = left.marginals.complete and right.marginals.complete
-    return grams * (1 if is_complete else _GRAM_GAPS) < ranks[0] * ranks[1]
+    dense = (ranks[0] - left.n_local.mean()) * (ranks[1] - right.n_local.mean())
+    factors = dense + _LOCAL * (ranks[0] * ranks[1] - dense)
+    return grams * (1 if is_complete else _GRAM_GAPS) < factors
 
 
 def _traces(left: Factors, right: Factors, unbiased: bool) -> Traces:
@@ -103,10 +108,18 @@ def _estimates(traces: Traces, unbiased: bool) -> tuple[np.ndarray, np.ndarray]:
     return cross * np.outer(*traces.unit), np.clip(nhsic, -1, 1, out=nhsic)
 
 
+def _parts(factors: Factors) -> tuple[Side, Side]:
+    """The local features, and the rest."""
+    rows, tables, cut = factors.rows, factors.factor, factors.n_local
+    return Side(rows, tables.columns(0, cut)), Side(rows, tables.columns(cut, tables.width - cut))
+
+
 def _complete_traces(left: Factors, right: Factors, unbiased: bool) -> Traces:
     """The product of the factors, with the diagonal of the dropped features put back."""
-    sides = Side(left.rows, left.factor), Side(right.rows, right.factor)
-    cross = squared_norms(*sides, upper=left is right)
+    (local_x, rest_x), (local_y, rest_y) = _parts(left), _parts(right)
+    cross = squared_norms(rest_x, rest_y, upper=left is right)
+    cross += local_squared_norms(local_x, Side(right.rows, right.factor))
+    cross += local_squared_norms(local_y, rest_x).T
 
     def diagonal(factors: Factors, column: int) -> Side:
         return Side(factors.rows, factors.diagonal.columns(column, 1))

@@ -53,7 +53,8 @@ def _fields(variable: Prepared, recipe: Recipe, bandwidths: Iterator[float]) -> 
     needs_factors = adjustment is not None or tally.n > MOST_GRAM_SAMPLES
     tolerance = recipe.tolerance(points.family, needs_factors)
     if adjustment is None:
-        spectrum = plain_spectrum(points, weights, tolerance)
+        split = recipe.restores_diagonal and not needs_factors
+        spectrum = plain_spectrum(points, weights, tolerance, split)
     else:
         spectrum = adjusted_spectrum(points, weights, tolerance, partial(adjustment.apply, rows))
         weights, rows = np.ones(tally.n), adjustment.rows
@@ -62,8 +63,9 @@ def _fields(variable: Prepared, recipe: Recipe, bandwidths: Iterator[float]) -> 
         "marginals": variable.marginals,
         "rows": rows,
         "factor": factor,
+        "n_local": len(spectrum.features) - len(spectrum.energies),
         "diagonal": diagonal,
-        "norm": math.sqrt(spectrum.energies @ spectrum.energies) * points.amplitude,
+        "norm": spectrum.norm * points.amplitude,
         "factored": spectrum.converged,
         "adjusted": adjustment is not None,
         "kernel": points.family.code,

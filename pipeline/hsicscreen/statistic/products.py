@@ -13,7 +13,7 @@ from hsicscreen.statistic.blocks import Tables, take
 from hsicscreen.statistic.compiled import compiled
 
 #: Features of either side in one product, which keeps the result in cache until it is reduced.
-_LEFT_PANEL, _RIGHT_PANEL = 2048, 1024
+_LEFT_PANEL, _RIGHT_PANEL, _SPARSE_PANEL = 2048, 1024, 512
 #: Samples in one product, which bounds memory on tall tables.
 _SAMPLES = 2048
 #: Costs in multiply-adds of a matrix product: to stack a feature of a sample and, for sums by table
@@ -85,6 +85,27 @@ def squared_norms(left: Side, right: Side, *, upper: bool = False) -> np.ndarray
     for across, down, product in _products(left, right, upper):
         offsets = left.offsets(across), right.offsets(down)
         _reduce_squares(product, *offsets, across.start, down.start, sums)
+    return sums
+
+
+def local_squared_norms(left: Side, right: Side) -> np.ndarray:
+    """‖F'G‖² where G is centred and F is local, so that its middle row can be taken off."""
+    sums = np.zeros((len(left), len(right)), left.tables.values.dtype)
+    if not left.tables.width.any():
+        return sums
+    middle = replace(left, rows=((left.tables.height[:, None] + 1) // 2).astype(np.uint32))
+    found = []
+    for across in left.panels(_SPARSE_PANEL):
+        features = left.stacked(across) - middle.stacked(across)
+        kept = features != 0
+        found.append((kept.sum(axis=1), np.flatnonzero(kept) % kept.shape[1], features[kept]))
+    counts, samples, values = map(np.concatenate, zip(*found, strict=True))
+    sparse = left.offsets(), np.append(0, counts.cumsum()), samples, values
+    for down in right.panels(_SPARSE_PANEL):
+        owners = np.eye(down.stop - down.start, dtype=sums.dtype).repeat(
+            right.tables.width[down], 0
+        )
+        sums[:, down] = _sparse_squares(*sparse, right.stacked(down).T.copy()) @ owners
     return sums
 
 
@@ -205,6 +226,24 @@ def _expand(
                 for feature in range(top, end):
                     total += matrix[lines[feature], i] ** 2
                 matrix[lines[end + 1], i] = total
+
+
+@compiled
+def _sparse_squares(
+    offsets: np.ndarray, starts: np.ndarray, samples: np.ndarray, values: np.ndarray, g: np.ndarray
+) -> np.ndarray:
+    """For each variable and each column of `g`, the sum of its features' squared products."""
+    squares, line = np.zeros((len(offsets) - 1, g.shape[1]), g.dtype), np.zeros_like(g[0])
+    for x in range(len(squares)):
+        for feature in range(offsets[x], offsets[x + 1]):
+            for entry in range(starts[feature], starts[feature + 1]):
+                value, row = values[entry], g[samples[entry]]
+                for b in range(len(line)):
+                    line[b] += value * row[b]
+            for b in range(len(line)):
+                squares[x, b] += line[b] * line[b]
+                line[b] = 0
+    return squares
 
 
 @compiled

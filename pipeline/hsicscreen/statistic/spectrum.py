@@ -11,7 +11,7 @@ from hsicscreen.errors import InputError
 from hsicscreen.statistic.blocks import KEPT, WHOLE
 from hsicscreen.statistic.cholesky import pivoted_cholesky
 from hsicscreen.statistic.compiled import compiled
-from hsicscreen.statistic.kernels import DELTA, Kernel, Points
+from hsicscreen.statistic.kernels import DELTA, GAUSSIAN, Kernel, Points
 from hsicscreen.statistic.polynomials import merged
 from hsicscreen.statistic.recipe import EXACT_TOLERANCE, TOLERANCE, Recipe
 from hsicscreen.statistic.tally import Tally
@@ -29,13 +29,21 @@ _VANISHED = 1e-9
 _MOST_POINTS, _GRID_STEPS = 4096, 256
 #: The test's features are picked from a root of this many times as many.
 ROOT_PER_TESTED = 6
+#: A *local* feature has one value at the middle point and at all but this share of the samples.
+#: Heavy tails make many, and products skip that value. A shorter root is not worth splitting.
+_LOCAL_SHARE, _LEAST_TO_SPLIT = 0.1, 24
+#: Differences from that value count as none below this many tolerances of a typical entry.
+_FAINT = 0.3
 
 
 class Spectrum(NamedTuple):
-    """A ≈ F'F, for orthogonal features F of (rank, points) with the strongest first."""
+    """A ≈ F'F, for features F of (rank, points): any local ones, and then orthogonal ones."""
 
+    #: Of the orthogonal features, which have the strongest first.
     energies: np.ndarray
     features: np.ndarray
+    #: ‖F'F‖.
+    norm: float
     #: False where the rank was too high to meet the tolerance.
     converged: bool = True
 
@@ -71,14 +79,17 @@ def leading_features(
     tolerance = recipe.tolerance(points.family, needs_factors=True)
     most = ROOT_PER_TESTED * recipe.most_tested
     if adjust is None:
-        spectrum = _centred_spectrum(points, weights, tolerance, most)
+        spectrum = _rotate(_root(points, weights, tolerance, most)[0], weights)
     else:
         spectrum = adjusted_spectrum(points, weights, tolerance, adjust, most)
     return spectrum.features[: recipe.tested_rank(spectrum.energies)]
 
 
-def plain_spectrum(points: Points, weights: np.ndarray, tolerance: float) -> Spectrum:
-    """The spectrum of HKH, where each point stands for `weights` samples."""
+def plain_spectrum(points: Points, weights: np.ndarray, tolerance: float, split: bool) -> Spectrum:
+    """The spectrum of HKH, where each point stands for `weights` samples.
+
+    With `split`, local features are kept apart.
+    """
     n = weights.sum()
     worthwhile = max(_SMOOTH_RANK, int(_RANK_PER_ROOT_SAMPLE * math.sqrt(n)))
     if points.family.is_rough:
@@ -86,7 +97,10 @@ def plain_spectrum(points: Points, weights: np.ndarray, tolerance: float) -> Spe
         worthwhile = _ROUGH_RANK if through_grams else _TALL_ROUGH_RANK
     elif points.family.code == DELTA:
         worthwhile = len(weights)
-    return _centred_spectrum(points, weights, tolerance, worthwhile)
+    root, converged = _root(points, weights, tolerance, worthwhile)
+    if split and converged and points.family.code == GAUSSIAN and len(root) >= _LEAST_TO_SPLIT:
+        return _split(root, weights, tolerance)
+    return _rotate(root, weights, converged)
 
 
 def adjusted_spectrum(
@@ -103,10 +117,9 @@ def adjusted_spectrum(
     """
     wanted = tolerance if points.family.is_rough else tolerance / 4
     while True:
-        energies, features, converged = _centred_spectrum(
-            points, weights, wanted, most or len(weights)
-        )
-        before = math.sqrt(energies @ energies)
+        root, converged = _root(points, weights, wanted, most or len(weights))
+        energies, features, before, _ = _rotate(root, weights)
+        del root
         remaining = np.sqrt((energies[::-1] ** 2).cumsum()[::-1])
         features = features[remaining > _ROOT_SHARE * wanted * before]
         if not (converged or most) or len(features) * weights.sum() > 2 * MOST_ROOT_ENTRIES:
@@ -114,13 +127,12 @@ def adjusted_spectrum(
                 "With strata or covariates, a variable needs too many features for so many samples."
                 " Drop --exact, use the Gaussian kernel with --ranks, or merge rare categories."
             )
-        adjusted = adjust(features)
-        energies, features = _rotate(adjusted, adjusted)
-        after = math.sqrt(energies @ energies)
+        spectrum = _rotate(adjust(features))
+        after = spectrum.norm
         if after <= _VANISHED * before:
-            return Spectrum(energies[:0], features[:0])
+            return Spectrum(energies[:0], spectrum.features[:0], 0.0)
         if wanted * before <= 1.5 * tolerance * after or wanted <= EXACT_TOLERANCE or not converged:
-            return Spectrum(energies, features)
+            return spectrum
         wanted = tolerance * after / before
 
 
@@ -128,10 +140,10 @@ def truncate(
     spectrum: Spectrum, weights: np.ndarray, tolerance: float, recipe: Recipe
 ) -> tuple[np.ndarray, np.ndarray]:
     """Tables of the fewest features that meet `tolerance`, scaled to ‖A‖ = 1, and of `diagonal`."""
-    energies, features, converged = spectrum
+    energies, features, norm, converged = spectrum
     table: np.ndarray = np.zeros((len(weights) + 1) * len(features), recipe.dtype)
     diagonals: np.ndarray = np.zeros((len(weights) + 1, 2), recipe.dtype)
-    limits = tolerance if converged else np.inf, recipe.restores_diagonal
+    limits = norm, tolerance if converged else np.inf, recipe.restores_diagonal
     rank = _truncate(energies, features, weights, *limits, np.zeros(len(weights)), table, diagonals)
     return table[: len(diagonals) * rank].reshape(len(diagonals), rank).copy(), diagonals
 
@@ -141,6 +153,7 @@ def _truncate(
     energies: np.ndarray,
     features: np.ndarray,
     weights: np.ndarray,
+    norm: float,
     tolerance: float,
     restored: bool,
     dropped: np.ndarray,
@@ -151,22 +164,19 @@ def _truncate(
 
     That spares a feature for each isolated outlier.
     """
-    whole = lost = 0.0
-    for energy in energies:
-        whole += energy * energy
-    rank = len(features)
-    while rank > (whole > 0):
-        lost += energies[rank - 1] ** 2
+    rank, n_local, lost = len(features), len(features) - len(energies), 0.0
+    while rank > n_local + (norm > 0):
+        lost += energies[rank - 1 - n_local] ** 2
         on_diagonal = 0.0
         for i in range(len(weights)):
             on_diagonal += weights[i] * (dropped[i] + features[rank - 1, i] ** 2) ** 2
-        if lost - restored * on_diagonal > tolerance**2 * whole:
+        if lost - restored * on_diagonal > (tolerance * norm) ** 2:
             break
         rank -= 1
         for i in range(len(weights)):
             dropped[i] += features[rank, i] ** 2
 
-    scale = whole**-0.25 if whole > 0 else 0.0
+    scale = norm**-0.5 if norm > 0 else 0.0
     for i in range(len(weights)):
         length = 0.0
         for a in range(rank):
@@ -177,13 +187,29 @@ def _truncate(
     return rank
 
 
-def _centred_spectrum(points: Points, weights: np.ndarray, tolerance: float, most: int) -> Spectrum:
+def _root(
+    points: Points, weights: np.ndarray, tolerance: float, most: int
+) -> tuple[np.ndarray, bool]:
     most = min(most, MOST_ROOT_ENTRIES // len(weights))
     tolerance *= _ROUGH_ROOT_SHARE if points.family.is_rough else _ROOT_SHARE
-    root, converged = pivoted_cholesky(points.family.code, points.values, weights, tolerance, most)
-    return Spectrum(*_rotate(root, root * np.sqrt(weights)), converged)
+    return pivoted_cholesky(points.family.code, points.values, weights, tolerance, most)
 
 
-def _rotate(root: np.ndarray, weighted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _rotate(
+    root: np.ndarray, weights: np.ndarray | None = None, converged: bool = True
+) -> Spectrum:
+    weighted = root if weights is None else root * np.sqrt(weights)
     energies, rotation = np.linalg.eigh(-(weighted @ weighted.T))
-    return np.maximum(-energies, 0), rotation.T @ root
+    energies = np.maximum(-energies, 0)
+    return Spectrum(energies, rotation.T @ root, math.sqrt(energies @ energies), converged)
+
+
+def _split(root: np.ndarray, weights: np.ndarray, tolerance: float) -> Spectrum:
+    """A rotation would spread local features over all samples, so it leaves them out."""
+    n, norm = weights.sum(), float(np.linalg.norm((root * weights) @ root.T))
+    local = root - root[:, len(weights) // 2, None]
+    local[np.abs(local) < _FAINT * tolerance * math.sqrt(norm / n)] = 0
+    is_local = (local != 0) @ weights < _LOCAL_SHARE * n
+    local, spread = local[is_local], _rotate(root[~is_local], weights)
+    local -= (local @ weights / n)[:, None]
+    return Spectrum(spread.energies, np.vstack([local, spread.features]), norm)
