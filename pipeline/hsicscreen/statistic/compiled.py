@@ -18,6 +18,7 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 _INNER_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+_INLINED_OPTIONS: dict[str, Any] = {**_INNER_OPTIONS, "forceinline": True, "_nrt": False}
 
 
 class _CacheFiles(IndexDataCacheFile):
@@ -69,7 +70,7 @@ def bare(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A bare, inner function that is written out in its callers, whose loops can then vectorise."""
-    return cast(Function, numba.njit(**_INNER_OPTIONS, forceinline=True, _nrt=False)(function))
+    return cast(Function, numba.njit(**_INLINED_OPTIONS)(function))
 
 
 def inner(function: Function) -> Function:
