@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py [SUITE ...] [--data FOLDER] [--plot FILE]
 
-With no suite named, all run, which takes about half an hour on two cores. FOLDER holds the public
+With no suite named, all run, which takes about ten minutes on two cores. FOLDER holds the public
 tables named in docs/calibration.md. Peers that are not installed are passed over.
 """
 
@@ -93,19 +93,27 @@ def tiny(bench):
         print(f"{' '.join(words)}: {command_seconds('-m', 'hsicscreen', *words, repeats=5):.2f} s")
 
 
+def shapes(bench):
+    rng = np.random.default_rng(77)
+    bench.run("Wide", normal_table(100, 40_000), *HITS_ONLY)
+    bench.run("Mixed", scenarios.planted(rng, "mixed", 500, 12_000, groups=30)[0], *HITS_ONLY)
+    samples = bench.directory / "samples.csv"
+    pd.DataFrame({"age": rng.normal(size=500)}).to_csv(samples, index=False)
+    adjusted = "--samples", samples, "--covariates", "age"
+    bench.run("One covariate", normal_table(500, 12_000), *adjusted, *HITS_ONLY)
+    for share, variables in ((0.05, 8000), (0.4, 4000)):
+        table = normal_table(500, variables)
+        table[rng.random(table.shape) < share] = np.nan
+        bench.run(f"{share:.0%} missing", table, *HITS_ONLY)
+
+
 def tall(bench):
-    for n, variables in ((20_000, 100), (200_000, 100), (1_000_000, 50)):
-        bench.run("Tall", normal_table(n, variables), "--memory", "4GB")
-
-
-def wide(bench):
-    for variables in (10_000, 40_000, 100_000):
-        bench.run("Wide", normal_table(100, variables), *HITS_ONLY, "--memory", "4GB")
-
-
-def mixed(bench):
-    table, _ = scenarios.planted(np.random.default_rng(77), "mixed", 450, 6500, groups=30)
-    bench.run("Mixed marginals", table, *HITS_ONLY)
+    for n in (50_000, 500_000, 5_000_000):
+        bench.run("Tall", normal_table(n, 10), "--memory", "4GB")
+    if bench.data:
+        flights = bench.data / "flights/flights.parquet"
+        bench.run("Flights, one target", flights, "--target", "cancelled")
+        bench.run("Flights, all pairs", flights)
 
 
 def workers(bench):
@@ -147,10 +155,7 @@ def features(bench, n=1000, variables=3000):
     options = {
         "Strata": ("--samples", samples, "--strata", "batch"),
         "Covariate": ("--samples", samples, "--covariates", "age"),
-        **{
-            k: ("--kernel", k)
-            for k in ("multiscale", "laplace", "distance", "linear", "polynomial")
-        },
+        **{k: ("--kernel", k) for k in ("gaussian", "laplace", "distance", "linear", "polynomial")},
     }
     for name, flags in options.items():
         bench.run(name, table, *flags, *HITS_ONLY, against=plain)
@@ -199,9 +204,8 @@ SUITES = {
         features,
         readers,
         nulls,
+        shapes,
         tall,
-        wide,
-        mixed,
         workers,
         plans,
     )

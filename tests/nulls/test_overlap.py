@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
+import pytest
 
-from building import awkward, block_of
+from building import awkward, block_of, rows
 from hsicscreen.nulls.overlap import Pair, overlap_moments
 from hsicscreen.nulls.shuffles import seeds_for
 from hsicscreen.statistic.design import make_design
@@ -20,3 +22,13 @@ def test_many_pairs_at_once_are_permuted_and_centred_as_single_pairs_are():
     ]
     together = overlap_moments(features, features, x, y, n, strata, MULTISCALE, seeds)
     np.testing.assert_allclose(together, np.concatenate(single, axis=-1), rtol=1e-8)
+
+
+@pytest.mark.parametrize("option", ["strata", "covariates"])
+def test_gaps_that_shift_strata_in_opposite_ways_are_no_dependence(option):
+    x, y, s = np.random.default_rng(0).normal(size=(3, 1200))
+    s = np.sign(s) if option == "strata" else s
+    table = pd.DataFrame({"x": x, "y": y, "s": s}).mask(np.column_stack([y, x, s]) * s[:, None] < 0)
+    found, alone = (rows(t, **{option: "s"}).iloc[0] for t in (table, table.dropna()))
+    assert min(found.pvalue, alone.pvalue) > 0.01
+    assert found.z < 3

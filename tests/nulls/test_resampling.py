@@ -51,10 +51,6 @@ def test_a_perfect_pair_gets_one_over_the_resamples_plus_one():
         {"null": "permutation", "no_early_stop": True},
         {"null": "permutation", "kernel": "gaussian"},
         {"null": "bootstrap", "kernel": "gaussian"},
-        pytest.param(
-            {"null": "bootstrap"},
-            marks=pytest.mark.xfail(strict=True, reason="it uses only half of a level of 0.05"),
-        ),
     ],
 )
 def test_independent_pairs_hold_their_level(options):

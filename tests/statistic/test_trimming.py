@@ -71,3 +71,14 @@ def test_linear_effect_sizes_depend_on_the_overlap_alone(seed):
     assert len(found) == 66
     pearson, spearman = (table[24:].corr(m).stack()[found.index] for m in SIZES[1:])
     np.testing.assert_allclose(found[SIZES].T, [pearson**2, pearson, spearman], atol=1e-5)
+
+
+@pytest.mark.parametrize("first", [9985, 19970])
+@pytest.mark.parametrize("kernel", ["multiscale", "gaussian"])
+def test_a_narrow_overlap_is_tested_as_if_it_were_the_whole_table(kernel, first):
+    x = np.sort(np.random.default_rng(0).normal(size=20_000))
+    table = pd.DataFrame({"x": pd.Series(x), "y": pd.Series(x)[first : first + 30]})
+    found, alone = (rows(t, kernel=kernel).iloc[0] for t in (table, table.dropna()))
+    assert found.pvalue < 1e-7
+    assert found.nhsic == pytest.approx(alone.nhsic, abs=1e-4)
+    assert hsic(table.x, table.y) == pytest.approx(found.hsic, rel=1e-3)

@@ -153,11 +153,10 @@ def _look_up(
     methods: np.ndarray,
 ) -> None:
     for k in range(len(score)):
-        row = row_of_class[null_class[k]]
         if null_class[k] < 0:
             steps[k], methods[k] = null_class[k], _UNTESTED
-        elif row < 0:
+        elif (row := row_of_class[np.uint64(null_class[k])]) < 0:
             steps[k], methods[k] = UNCALIBRATED, _UNTESTED
         else:
-            at = observed_bin(score[k])
-            steps[k], methods[k] = step_table[row, at], method_table[row, at]
+            at = np.uint64(row), np.uint64(observed_bin(score[k]))
+            steps[k], methods[k] = step_table[at], method_table[at]

@@ -72,7 +72,7 @@ def thresholds_at(score: np.ndarray, moments: Moments, views: Views) -> np.ndarr
     thresholds = np.empty(moments.mean.shape)
     for view, out in enumerate(thresholds):
         _ratios_at(score, moments.variance[view], moments.third[view], views.penalty[view], out)
-    return thresholds * moments.mean
+    return np.multiply(thresholds, moments.mean, thresholds, where=np.isfinite(thresholds))
 
 
 @inlined

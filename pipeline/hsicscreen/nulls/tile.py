@@ -28,6 +28,9 @@ from hsicscreen.statistic.views import Views
 
 #: An irregular pair that shows anything (this is p ≈ 0.12) is scored on its own overlap.
 _WORTH_RESCORING = SCORE_PER_ROOT * np.sqrt(1.8)
+#: Under strata, an overlap can be unfair within each and look fair as a whole. So from this score
+#: (p ≈ 0.001) a pair is scored there too, and takes that score if it is under this share.
+_WORTH_CHECKING, _REFUTED = SCORE_PER_ROOT * np.sqrt(7), 0.9
 #: That is dear, so a shard draws on its own overlap only one irregular pair in this many, or as
 #: many as make up this many samples.
 _PAIRS_PER_OWN_DRAW, _OWN_DRAW_SAMPLES = 10, 100_000
@@ -61,7 +64,7 @@ class Scores:
 def deflation(left: Block, x: Any, right: Block, y: Any, n: Any) -> np.ndarray:
     """What makes the real statistic of pairs that share n samples comparable with shuffled ones."""
     lost_x, lost_y = (np.sqrt(b.projected_share / b.marginals.observed) for b in (left, right))
-    return 1 - n * lost_x[x] * lost_y[y]
+    return np.maximum(1 - n * lost_x[x] * lost_y[y], 1e-6)
 
 
 def score_tile(left: Block, right: Block, scoring: Scoring) -> Scores:
@@ -73,7 +76,21 @@ def score_tile(left: Block, right: Block, scoring: Scoring) -> Scores:
         wanted = (kind_of(scores.null_class) == QUIET) & (scores.winner.score > _WORTH_RESCORING)
         x, y = np.nonzero(wanted)
         _rescore(left, right, x, y, scoring, scores, seeds=None)
+        if len(scoring.strata) > 1:
+            _check_fair(left, right, scoring, scores)
     return scores
+
+
+def _check_fair(left: Block, right: Block, scoring: Scoring, scores: Scores) -> None:
+    """Lower the high scores that the overlap itself refutes. They need a shift of both sides."""
+    kind, winner = kind_of(scores.null_class), scores.winner
+    lost = scores.n < np.minimum.outer(left.marginals.observed, right.marginals.observed)
+    x, y = np.nonzero((kind >= 0) & (kind < QUIET) & lost & (winner.score > _WORTH_CHECKING))
+    own = Scores.absent(scores.n)
+    _rescore(left, right, x, y, scoring, own, seeds=None)
+    refuted = (own.null_class >= 0) & (own.winner.score < _REFUTED * winner.score)
+    for whole, part in zip(winner, own.winner, strict=True):
+        whole[refuted] = part[refuted]
 
 
 def score_shard(

@@ -20,7 +20,7 @@ from hsicscreen.statistic.views import Views
 
 #: Caps on the variables of a strip's two sides, and on their features for each such variable. They
 #: keep its products in cache until they are summed.
-_ACROSS, _DOWN, _FEATURES_EACH = 96, 256, 13
+_ACROSS, _DOWN, _FEATURES_EACH = 96, 512, 13
 STRIP_FEATURES = _DOWN * _FEATURES_EACH
 #: Features on up to this many samples are gathered once for a tile, and on more for each strip.
 KEPT_SAMPLES = 4 * MOST_SAMPLES

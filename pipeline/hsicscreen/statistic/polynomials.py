@@ -18,7 +18,7 @@ _MOST_POINTS = 4096
 #: A power that is this near to a sum of the lower ones adds only rounding error.
 _DEPENDENT = 1e-7
 #: A higher power of a count may rest on one rare value. Two of those that meet by chance give a
-#: tail that no moment foretells, so a sample's square is capped, in units of the feature's variance.
+#: tail that no moment foretells, so a sample's square is capped, at so many times the variance.
 _LEAST_CAP, _CAP_PER_ROOT = 6.0, 0.2
 
 

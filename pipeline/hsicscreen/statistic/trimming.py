@@ -20,6 +20,9 @@ from hsicscreen.statistic.recipe import Recipe
 #: A value is wild if it lies this many times the overlap's range beyond that range. Where its size
 #: reaches no other sample's features, only the digits of Pearson's r are at stake.
 _MARGIN, _BOUNDED_MARGIN = 3.0, 1e4
+#: An overlap of this many samples is narrow if its range holds under this share of a variable's.
+#: Features barely vary over it, so every value beyond it is wild.
+_NARROW_SAMPLES, _NARROW_SHARE = 6, 1 / 16
 
 
 def margin_for(kernel: Kernel, adjusted: bool) -> float:
@@ -31,6 +34,10 @@ def trimmed_values(values: np.ndarray, shared: np.ndarray, margin: float) -> np.
     """Values of (samples, columns), with NaN for those that are wild for the `shared` samples."""
     low, high = values[shared].min(axis=0), values[shared].max(axis=0)
     reach = margin * float((high - low).max()) or np.inf
+    within = np.count_nonzero((values >= low) & (values <= high))
+    is_narrow = within < _NARROW_SHARE * np.count_nonzero(~np.isnan(values))
+    if is_narrow and len(shared) >= _NARROW_SAMPLES and reach < np.inf:
+        reach = 0.0
     return np.where((values < low - reach) | (values > high + reach), np.nan, values)
 
 
@@ -119,7 +126,9 @@ def _cuts(block: Block, suspects: np.ndarray, partners: Block, margin: float) ->
     for k in suspects.tolist():
         ties, levels = block.marginals.ties[k], block.levels.of(k)[:, 0]
         order = ties.argsort()[len(ties) - block.marginals.observed[k] :]
-        _count_wild(levels.copy(), ties, order, observed, margin, cuts[0, k], cuts[1, k])
+        _count_wild(
+            levels.copy(), ties.astype(np.intp), order, observed, margin, cuts[0, k], cuts[1, k]
+        )
     return cuts
 
 
@@ -133,14 +142,19 @@ def _count_wild(
     below: np.ndarray,
     above: np.ndarray,
 ) -> None:
+    up_to = np.cumsum(np.bincount(ties))
     for partner in range(len(below)):
         first, last = 0, len(order) - 1
         while first < last and not observed[order[first], partner]:
             first += 1
         while first < last and not observed[order[last], partner]:
             last -= 1
-        low, high = levels[ties[order[first]] - 1], levels[ties[order[last]] - 1]
+        lowest, highest = ties[order[first]] - 1, ties[order[last]]
+        low, high = levels[lowest], levels[highest - 1]
         reach = margin * (high - low)
+        is_narrow = reach > 0 and up_to[highest] - up_to[lowest] < _NARROW_SHARE * len(order)
+        if is_narrow and observed[order[first : last + 1], partner].sum() >= _NARROW_SAMPLES:
+            below[partner], above[partner] = lowest, len(levels) - highest
         while reach > 0 and levels[below[partner]] < low - reach:
             below[partner] += 1
         while reach > 0 and levels[-1 - above[partner]] > high + reach:
