@@ -153,9 +153,10 @@ def _look_up(
     methods: np.ndarray,
 ) -> None:
     for k in range(len(score)):
+        row = row_of_class[np.uint64(max(null_class[k], 0))]
         if null_class[k] < 0:
             steps[k], methods[k] = null_class[k], _UNTESTED
-        elif (row := row_of_class[np.uint64(null_class[k])]) < 0:
+        elif row < 0:
             steps[k], methods[k] = UNCALIBRATED, _UNTESTED
         else:
             at = np.uint64(row), np.uint64(observed_bin(score[k]))
