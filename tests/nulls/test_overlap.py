@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ import pytest
 from building import awkward, block_of, rows
 from hsicscreen.nulls.overlap import Pair, overlap_moments
 from hsicscreen.nulls.shuffles import seeds_for
+from hsicscreen.statistic.blocks import Features
 from hsicscreen.statistic.design import make_design
 from hsicscreen.statistic.views import MULTISCALE
 
@@ -32,3 +35,16 @@ def test_gaps_that_shift_strata_in_opposite_ways_are_no_dependence(option):
     found, alone = (rows(t, **{option: "s"}).iloc[0] for t in (table, table.dropna()))
     assert min(found.pvalue, alone.pvalue) > 0.01
     assert found.z < 3
+
+
+@pytest.mark.parametrize("partner", ["count", "category", "normal"])
+def test_tied_samples_that_share_a_point_give_the_moments_of_single_samples(partner):
+    rng = np.random.default_rng(0)
+    x = rng.poisson(3, 300).astype(float)
+    y = x + (rng.normal(size=300) if partner == "normal" else rng.integers(9, size=300))
+    x[:40], y[-30:] = np.nan, np.nan
+    features = block_of([x, y], categorical=[1] * (partner == "category")).features
+    for a, b in (0, 1), (1, 0):
+        pair = Pair.of(features, a, features, b, make_design(300).strata, MULTISCALE)
+        f, g = (Features.of([pair.centred(side)], side.depths) for side in (pair.x, pair.y))
+        np.testing.assert_allclose(pair.moments(), replace(pair, x=f, y=g).moments(), rtol=1e-5)

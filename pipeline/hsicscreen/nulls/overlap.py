@@ -110,9 +110,12 @@ def _fill_moments(
         _share(left.rows[x], right.rows[y], bounds, rows_x, rows_y, shared)
         if len(seeds):
             permute(rows_y, shared, seeds[pair])
-        f, g = _centred(left, x, rows_x, shared), _centred(right, y, rows_y, shared)
-        traces_x, summary_x = _described(left, x, rows_x, shared, f)
-        traces_y, summary_y = _described(right, y, rows_y, shared, g)
+        f, weights_x = _points(left, x, rows_x, shared)
+        g, weights_y = _points(right, y, rows_y, shared)
+        traces_x, summary_x = _described(f, weights_x, left.depths[x], shared)
+        traces_y, summary_y = _described(g, weights_y, right.depths[y], shared)
+        if min(len(weights_x), len(weights_y)) < shared[-1]:
+            g = _met(g, rows_y[: shared[-1]], rows_x, len(weights_x))
         squares = np.full((len(f), len(g)), -1.0)
         for view in range(len(views.x_depth)):
             i, j = views.x_depth[view], views.y_depth[view]
@@ -175,21 +178,53 @@ def _centred(side: _Packed, variable: int, rows: np.ndarray, bounds: np.ndarray)
 
 
 @inner
-def _described(
-    side: _Packed, variable: int, rows: np.ndarray, bounds: np.ndarray, features: np.ndarray
+def _points(
+    side: _Packed, variable: int, rows: np.ndarray, bounds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """At each depth, a variable's trace in each stratum and its summary, given its features."""
-    depths, n, height = side.depths[variable], features.shape[1], side.tables.height[variable]
-    points, weights = features, np.ones(n)
-    if len(bounds) == 2 and 2 * height < n:  # One sample can stand for all that take its row.
-        points, weights = np.zeros((len(features), height)), np.zeros(height)
+    """Centred features of (features, points), and the samples that each point stands for.
+
+    `rows` becomes each sample's point. Within one stratum, samples that tie can share a point.
+    """
+    tables, n, height = side.tables, bounds[-1], side.tables.height[variable]
+    if len(bounds) > 2 or 2 * height >= n:
+        features = _centred(side, variable, rows, bounds)
         for i in range(n):
-            if weights[rows[i]] == 0:
-                for a in range(len(features)):
-                    points[a, rows[i]] = features[a, i]
-            weights[rows[i]] += 1
+            rows[i] = i
+        return features, np.ones(n)
+
+    features, weights = np.empty((side.depths[variable, -1], height)), np.zeros(height)
+    for i in range(n):
+        weights[rows[i]] += 1
+    for a in range(len(features)):
+        unit, total = side.units.values[side.units.start[variable] + a], 0.0
+        for i in range(height):
+            features[a, i] = tables.values[tables.start[variable] + a + i * tables.stride[variable]]
+            total += weights[i] * features[a, i]
+        mean = total / n
+        for i in range(height):
+            features[a, i] = (features[a, i] - mean) * unit
+    return features, weights
+
+
+@inner
+def _met(features: np.ndarray, own: np.ndarray, partners: np.ndarray, size: int) -> np.ndarray:
+    """For each of the other side's `size` points, the sum of the features that its samples meet."""
+    by_point, sums = features.T.copy(), np.zeros((size, len(features)))
+    for i in range(len(own)):
+        point, partner = own[i], partners[i]
+        for a in range(len(features)):
+            sums[partner, a] += by_point[point, a]
+    return sums.T.copy()
+
+
+@inner
+def _described(
+    features: np.ndarray, weights: np.ndarray, depths: np.ndarray, bounds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """At each depth, a variable's trace in each stratum and its summary, given its points."""
+    n = bounds[-1]
     whole, summary = np.empty(len(depths)), np.empty((len(depths), SUMMARY_LENGTH))
-    summarise(points, weights, depths, whole, summary)
+    summarise(features, weights, depths, whole, summary)
     if len(bounds) == 2:
         return whole.reshape(-1, 1), summary
 
