@@ -5,7 +5,8 @@ from scipy.stats import hypergeom
 import naive
 from building import block_of, pair_of
 from hsicscreen.nulls.floor import log_table_probabilities
-from hsicscreen.nulls.scores import winner_of
+from hsicscreen.nulls.pvalues import own_tail
+from hsicscreen.nulls.scores import N_BINS, winner_of
 from hsicscreen.nulls.splitting import Reach, follow_tail
 from hsicscreen.nulls.standin import stand_in
 from hsicscreen.statistic.design import make_design
@@ -80,3 +81,10 @@ def test_the_floor_is_the_probability_of_the_table_in_each_stratum():
         both, both, np.array([0]), np.array([1]), Strata(np.array([0, 50, 82]))
     )
     assert floor[0] == pytest.approx(hypergeom.logpmf(5, 50, 7, 12) + hypergeom.logpmf(1, 30, 4, 9))
+
+
+def test_a_score_off_the_scale_gets_a_vanishing_pvalue():
+    pair = pair_of(binary_pair(20_000, 10_000, 10_000, 9000))
+    score = winner_of(pair.moments(), pair.views).score[0]
+    assert score == N_BINS - 1
+    assert own_tail(pair, score, 1e-6, np.uint64(0))[0] < np.log(1e-300)

@@ -10,15 +10,17 @@ from hsicscreen.nulls.classes import OWN, kind_of
 from hsicscreen.nulls.floor import log_table_probabilities, lumpy
 from hsicscreen.nulls.overlap import Pair
 from hsicscreen.nulls.pool import draw_seeds
+from hsicscreen.nulls.scores import N_BINS
 from hsicscreen.nulls.shuffles import seeds_for, shuffled
-from hsicscreen.nulls.splitting import Reach, follow_tail
+from hsicscreen.nulls.splitting import PARTICLES, Reach, follow_tail
 from hsicscreen.nulls.tile import Scores, Scoring
 from hsicscreen.statistic.blocks import Block
 from hsicscreen.statistic.moments import cumulants, moment_form
 
 #: Larger p-values than this are left unfloored.
 _FLOORED_FROM = step_of(np.log(0.05))
-#: One pair's tail is not averaged with others, so it takes more particles.
+#: One pair's tail is not averaged with others, so it takes more particles. A score that is off
+#: the scale does not: it gets only a bound on its p-value, nearly always the smallest on the grid.
 _OWN_PARTICLES = 151
 #: Lumpy pairs on this few samples have so few permutations that, between these p-values, one may
 #: differ tenfold from its class.
@@ -97,6 +99,6 @@ def drawn_tail(
 
 def own_tail(pair: Pair, score: float, depth: float, seed: np.uint64) -> tuple[float, Method]:
     """log p of a score, from the pair's own permutations alone."""
-    at = observed_bin(score)
-    log_p, end = continued(follow_tail(pair, Reach(0, depth, at), seed, _OWN_PARTICLES))
+    at, particles = observed_bin(score), _OWN_PARTICLES if score < N_BINS - 1 else PARTICLES
+    log_p, end = continued(follow_tail(pair, Reach(0, depth, at), seed, particles))
     return log_p[at], Method.TAIL if at <= end else Method.EXTRAPOLATED
