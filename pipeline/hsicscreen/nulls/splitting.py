@@ -13,7 +13,7 @@ import numpy as np
 
 from hsicscreen.nulls.overlap import Pair
 from hsicscreen.nulls.scores import N_BINS, Moments, ratio_at, score_of, surprise_given
-from hsicscreen.nulls.standin import AMPLE_SAMPLES, stand_in
+from hsicscreen.nulls.standin import AMPLE_SAMPLES, TALL_SAMPLES, stand_in
 from hsicscreen.nulls.walk import (
     Walk,
     plan_walk,
@@ -81,7 +81,7 @@ def expected_swaps(n: int, depth: float) -> float:
     return (
         PARTICLES
         * (_FIRST_WALKS - math.log2(depth) / 2)
-        * swaps_per_walk(n if n <= 2 * AMPLE_SAMPLES else AMPLE_SAMPLES, n)
+        * swaps_per_walk(n if n <= TALL_SAMPLES else AMPLE_SAMPLES, n)
     )
 
 

@@ -16,6 +16,8 @@ from hsicscreen.statistic.strata import Strata
 
 #: With this many samples and features, a score's law has settled: more barely change it.
 AMPLE_SAMPLES, AMPLE_RANK = 1024, 16
+#: A pair with more samples than this is tall, and worth thinning.
+TALL_SAMPLES = 2 * AMPLE_SAMPLES
 #: A variable is lumpy if fewer than one sample in this many matters. Two such stay as lumpy as
 #: one in the second number, unless more than the third number of samples would then matter.
 _LUMPY, _KEPT_LUMPINESS, _MOST_HEAVY = 6, 32, 700
@@ -60,7 +62,7 @@ def stand_in(pair: Pair, rng: np.random.Generator) -> Pair:
     smaller = pair
     if max(side.depths[0, -1] for side in (pair.x, pair.y)) > AMPLE_RANK:
         smaller = pair.leading(AMPLE_RANK)
-    if pair.strata.n > 2 * AMPLE_SAMPLES:
+    if pair.strata.n > TALL_SAMPLES:
         smaller = _thinned(smaller, rng)
     return pair if smaller is pair else smaller.permuted(rng.integers(2**64, dtype=np.uint64))
 

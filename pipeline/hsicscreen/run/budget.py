@@ -20,7 +20,7 @@ from hsicscreen.nulls.pvalues import OwnTails
 from hsicscreen.nulls.resampling import expected_draws
 from hsicscreen.nulls.scores import N_BINS
 from hsicscreen.nulls.splitting import Reach, expected_swaps
-from hsicscreen.nulls.standin import AMPLE_RANK, AMPLE_SAMPLES
+from hsicscreen.nulls.standin import AMPLE_RANK, TALL_SAMPLES
 from hsicscreen.run.pairset import PairSet, Tile
 from hsicscreen.settings import Settings
 from hsicscreen.statistic.recipe import Recipe
@@ -146,7 +146,7 @@ class Budget:
         pooling = draws * (effort + 2 * n * _SHUFFLED_VALUE / widest_shard(n)) + _CLASS_EFFORT
         if self.recipe.least_observed < 1:
             pooling = 2 * pooling + _CLASSES_WITH_GAPS * _CLASS_EFFORT
-        is_tall = n > 2 * AMPLE_SAMPLES
+        is_tall = n > TALL_SAMPLES
         return 0 if is_tall and pairs * (_OWN_TAIL_EFFORT + n * _PASSED_VALUE) < pooling else draws
 
     @property
