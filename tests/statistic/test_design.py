@@ -42,3 +42,14 @@ def test_relabelling_strata_and_categories_changes_nothing():
     np.testing.assert_array_equal(first.strata.bounds, second.strata.bounds)
     for field in ("order", "basis"):
         np.testing.assert_array_equal(getattr(first, field), getattr(second, field))
+
+
+@pytest.mark.filterwarnings("error")
+def test_residuals_of_values_near_the_largest_float_do_not_overflow():
+    rng = np.random.default_rng(0)
+    batch = np.arange(200) // 100
+    design = make_design(200, batch, rng.normal(size=(200, 1)), (False,))
+    values = (2 * batch - 1 + rng.uniform(-0.5, 0.5, 200))[design.order]
+    huge = design.residual_values(values * 1e308)
+    np.testing.assert_allclose(huge / 1e308, design.residual_values(values), atol=1e-12)
+    assert np.abs(huge).max() < 0.7e308

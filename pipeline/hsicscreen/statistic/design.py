@@ -7,6 +7,7 @@ covariate is set aside in a stratum of its own, where centring leaves nothing of
 """
 
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -100,14 +101,19 @@ class Design:
 
         The test is valid either way, but a bandwidth that spans the batches sees little in them.
         """
-        coarse, centred = self.coarse_strata(), values - _median(values)
+        power = np.frexp(np.abs(values).max())[1]  # In this unit, no sum overflows.
+        scaled = np.ldexp(values, -power)
+        coarse, centred = self.coarse_strata(), scaled - _median(scaled)
         if self.given is not None:
             centred[self.given.n :] = 0
         residual = _project_off(coarse.centred(centred), self.regressors)
         if np.abs(residual).max() < 1e-9 * np.abs(centred).max():  # Only rounding is left.
             return np.zeros_like(values)
         useful = _USEFUL_NARROWING * math.sqrt(coarse.freedom / self.n) * _median(np.abs(centred))
-        return residual if _median(np.abs(residual - _median(residual))) < useful else values
+        if _median(np.abs(residual - _median(residual))) >= useful:
+            return values
+        with np.errstate(over="ignore"):  # A residual may lie beyond the largest float.
+            return np.ldexp(residual, power).clip(-sys.float_info.max, sys.float_info.max)
 
     def own_basis(self, ranks: np.ndarray) -> np.ndarray | None:
         """`basis`, and curves along the one mix of covariates that a variable follows."""
