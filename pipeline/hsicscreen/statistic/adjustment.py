@@ -70,19 +70,23 @@ class Prepared(NamedTuple):
 def stack_prepared(
     kind: type[T],
     fields_of: Callable[[Prepared], dict[str, Any]],
-    values: Iterable[np.ndarray],
+    values: Iterable[np.ndarray | Tally],
     categorical: Sequence[bool],
     design: Design,
 ) -> T:
-    """Prepare the rows of `values`, which has NaN where missing, and stack what each becomes."""
+    """Prepare the rows of `values`, which has NaN where missing, and stack what each becomes.
+
+    A row may come as its tally, with the samples in the design's order.
+    """
     order = slice(None) if design.order is None else design.order
-    variables = zip(values, categorical, strict=True)
+    tallies = (row if isinstance(row, Tally) else tally(row[order]) for row in values)
+    variables = zip(tallies, categorical, strict=True)
     with _TAKING_TURNS[os.getpid()] if design.n <= SHORT else nullcontext():
-        return stack(kind, [fields_of(_prepared(v[order], c, design)) for v, c in variables])
+        return stack(kind, [fields_of(_prepared(*variable, design)) for variable in variables])
 
 
-def _prepared(values: np.ndarray, categorical: bool, design: Design) -> Prepared:
-    residual = raw = tally(values)
+def _prepared(raw: Tally, categorical: bool, design: Design) -> Prepared:
+    residual = raw
     if not design.adjusts:
         return Prepared(raw, residual, categorical, None)
     observed = raw.rows != 0
@@ -91,9 +95,9 @@ def _prepared(values: np.ndarray, categorical: bool, design: Design) -> Prepared
     basis = own.own_basis(raw.linear[:, 1].take(raw.rows[samples]))
     # Residuals would break up ties, and with them a sparse variable's low rank.
     if own.is_exhausted:
-        residual = tally(values * 0)
+        residual = tally(raw.values() * 0)
     elif not categorical and raw.counts @ raw.counts - raw.n < _RARE_TIES * raw.n**2:
-        values = values.copy()
+        values = raw.values()
         values[samples] = own.residual_values(values[samples])
         residual = tally(values)
     return Prepared(raw, residual, categorical, Adjustment(own, basis, samples, rows))

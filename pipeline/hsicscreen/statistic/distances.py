@@ -4,6 +4,11 @@ import numpy as np
 
 from hsicscreen.statistic.compiled import compiled
 
+#: The median distance of normal data, over its interquartile range.
+_FIRST_GUESS = 0.7
+#: Secants find the distance in fewer steps than this on smooth data. Halving does on any data.
+_SECANT_STEPS = 14
+
 
 def median_distance(levels: np.ndarray, counts: np.ndarray) -> float:
     """The upper median of the distances between sorted `levels` that occur `counts` times each."""
@@ -17,15 +22,9 @@ def median_distance(levels: np.ndarray, counts: np.ndarray) -> float:
 def _select_distance(levels: np.ndarray, before: np.ndarray, rank: int) -> float:
     """The distance with `rank` others below it, by a search that snaps to actual distances."""
     low, high = 0.0, levels[-1] - levels[0]
-    below_low, up_to_high = 0.0, 2.0 * rank + 1.0
-    step = 0
+    trial = _FIRST_GUESS * (levels[3 * len(levels) // 4] - levels[len(levels) // 4])
+    earlier, within_earlier, step = 0.0, 0, 0
     while low < high:
-        # Interpolating the counts converges fast on smooth data, and halving on any data.
-        share = (rank + 0.5 - below_low) / (up_to_high - below_low) if step % 3 != 2 else 0.5
-        trial = low + share * (high - low)
-        if not trial < high:
-            trial = low
-        step += 1
         within, largest_within, smallest_beyond = 0, low, high
         first = 0
         for last in range(len(levels)):
@@ -36,7 +35,15 @@ def _select_distance(levels: np.ndarray, before: np.ndarray, rank: int) -> float
             if first > 0:
                 smallest_beyond = min(smallest_beyond, levels[last] - levels[first - 1])
         if within > rank:
-            high, up_to_high = largest_within, float(within)
+            high = largest_within
         else:
-            low, below_low = smallest_beyond, float(within)
+            low = smallest_beyond
+
+        slope = (trial - earlier) / float(within - within_earlier)
+        earlier, within_earlier, step = trial, within, step + 1
+        trial = max(low, trial + (rank - within + 0.5) * slope)
+        if not trial < high or (step > _SECANT_STEPS and step % 2):
+            trial = low + (high - low) / 2
+        if not trial < high:
+            trial = low
     return low

@@ -19,10 +19,11 @@ from hsicscreen.statistic.spectrum import (
     plain_spectrum,
     truncate,
 )
+from hsicscreen.statistic.tally import Tally, tally_again
 
 
 def make_factors(
-    values: Iterable[np.ndarray],
+    values: Iterable[np.ndarray | Tally],
     categorical: Sequence[bool],
     recipe: Recipe,
     design: Design,
@@ -37,10 +38,10 @@ def make_factors(
 
 
 def factors_of(block: Block, variables: np.ndarray, recipe: Recipe, design: Design) -> Factors:
-    """Factor some variables of a block, which has its samples in the design's order already."""
+    """Factor some variables of a block, from the tallies that it holds."""
     categorical = block.marginals.categorical[variables].tolist()
-    values, bandwidths = map(block.values, variables), block.bandwidth[variables].tolist()
-    return make_factors(values, categorical, recipe, replace(design, order=None), bandwidths)
+    tallies = (tally_again(block.levels.of(k)[:, 0], block.marginals.ties[k]) for k in variables)
+    return make_factors(tallies, categorical, recipe, design, block.bandwidth[variables].tolist())
 
 
 def _fields(variable: Prepared, recipe: Recipe, bandwidths: Iterator[float]) -> dict[str, Any]:

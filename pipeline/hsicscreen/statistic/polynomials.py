@@ -49,14 +49,22 @@ def _polynomials(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
     return features, weights, point_of
 
 
+@compiled
 def merged(
     points: np.ndarray, weights: np.ndarray, width: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Replace sorted points within `width` by their mean: points, weights, and where each went."""
-    places = np.floor(points / width)
-    point_of = np.cumsum(np.diff(places, prepend=places[0]) != 0)
-    totals = np.bincount(point_of, weights)
-    return np.bincount(point_of, weights * points) / totals, totals, point_of
+    point_of, last = np.zeros(len(points), np.uint32), 0
+    for i in range(1, len(points)):
+        last += np.floor(points[i] / width) != np.floor(points[i - 1] / width)
+        point_of[i] = last
+    means, totals = np.zeros(last + 1), np.zeros(last + 1)
+    for i in range(len(points)):
+        means[point_of[i]] += weights[i] * points[i]
+        totals[point_of[i]] += weights[i]
+    for point in range(len(means)):
+        means[point] /= totals[point]
+    return means, totals, point_of
 
 
 @compiled

@@ -66,7 +66,7 @@ def kernel_points(
 
 def rows_after(point_of: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
     """Each sample's row, after its value has gone to a point with others."""
-    return rows if point_of is None else np.append(0, point_of + 1).astype(np.uint32)[rows]
+    return rows if point_of is None else np.append(np.uint32(0), point_of + 1)[rows]
 
 
 def leading_features(
