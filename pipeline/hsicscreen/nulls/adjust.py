@@ -48,7 +48,7 @@ class Adjusted:
         return table[0, steps], table[1, steps]
 
 
-def penalty(tests: int, method: str) -> float:
+def inflation(tests: int, method: str) -> float:
     """What a method multiplies BH's q-values by: 1, or the harmonic number of the tests."""
     return float(digamma(tests + 1) + np.euler_gamma) if method == "by" else 1.0
 
@@ -63,5 +63,5 @@ def adjust(steps: Counts, method: str) -> Adjusted:
     array([0.9 , 0.06, 0.03])
     """
     at_most = steps.counts[::-1].cumsum()[::-1]
-    scaled = pvalue_of(steps.keys) * (steps.total / at_most) * penalty(steps.total, method)
+    scaled = pvalue_of(steps.keys) * (steps.total / at_most) * inflation(steps.total, method)
     return Adjusted(steps.keys, steps.counts, np.minimum(np.minimum.accumulate(scaled), 1.0))

@@ -31,7 +31,7 @@ _FEW_SAMPLES, _CHECKED_FROM, _CHECKED_TO = 60, 2e-5, 1e-11
 class OwnTails:
     """How far a tile may go in following single pairs' tails."""
 
-    depth: float
+    least_p: float
     #: The most lumpy pairs to check. With more hits than that, BH's cut lies far above them all.
     checks: int
     identity: tuple[int, ...]
@@ -48,15 +48,15 @@ def pooled_steps(
     """Each pair's step on the p-value grid, and its method. Steps are negative without a test."""
     steps, methods = calibration.look_up(scores.winner.score, scores.null_class)
 
-    def own_step(x: int, y: int, depth: float) -> tuple[np.ndarray, Method]:
+    def own_step(x: int, y: int, least_p: float) -> tuple[np.ndarray, Method]:
         pair = Pair.of(left.features, x, right.features, y, scoring.strata, scoring.views)
         seed = seeds_for(1, *own.identity, x, y)
-        log_p, method = own_tail(pair, scores.winner.score[x, y], depth, seed[0])
+        log_p, method = own_tail(pair, scores.winner.score[x, y], least_p, seed[0])
         return step_of(log_p), method
 
     if steps.min() == UNCALIBRATED:  # So rare a class that the pool never met it.
         for x, y in zip(*np.nonzero(steps == UNCALIBRATED), strict=True):
-            steps[x, y], methods[x, y] = own_step(x, y, own.depth)
+            steps[x, y], methods[x, y] = own_step(x, y, own.least_p)
 
     lumpy_x, lumpy_y = lumpy(left.marginals), lumpy(right.marginals)
     if not (lumpy_x.any() or lumpy_y.any()):
@@ -97,8 +97,8 @@ def drawn_tail(
     return follow_tail(Pair.of(x, 0, y, 0, strata, views), reach, seed, assumed=assumed)
 
 
-def own_tail(pair: Pair, score: float, depth: float, seed: np.uint64) -> tuple[float, Method]:
+def own_tail(pair: Pair, score: float, least_p: float, seed: np.uint64) -> tuple[float, Method]:
     """log p of a score, from the pair's own permutations alone."""
     at, particles = observed_bin(score), _OWN_PARTICLES if score < N_BINS - 1 else PARTICLES
-    log_p, end = continued(follow_tail(pair, Reach(0, depth, at), seed, particles))
+    log_p, end = continued(follow_tail(pair, Reach(0, least_p, at), seed, particles))
     return log_p[at], Method.TAIL if at <= end else Method.EXTRAPOLATED

@@ -26,7 +26,7 @@ STOP_AT = 100
 #: Batches of draws double from the first size to the last, within this many values of features.
 _FIRST_BATCH, LAST_BATCH, BATCH_VALUES = 192, 1536, 2**24
 #: Draws this close to the observed statistic, relative to it and its mean, count as ties.
-_NEAR_TIE = 1e-5
+_ROUNDING = 1e-5
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def exceedance_thresholds(moments: Moments, views: Views) -> np.ndarray:
     thresholds = thresholds_at(winner.score, moments, views)
     won = winner.number, np.arange(len(winner.number))
     thresholds[won] = moments.statistic[won]
-    return thresholds * (1 - _NEAR_TIE) - _NEAR_TIE * moments.mean
+    return thresholds * (1 - _ROUNDING) - _ROUNDING * moments.mean
 
 
 def null_draws(pair: Pair, count: int, bootstrap: bool, seed: int) -> np.ndarray:

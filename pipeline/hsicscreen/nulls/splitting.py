@@ -38,10 +38,10 @@ class Reach:
     #: The pair as given lies in this bin or above, and probabilities are conditional on that.
     start: int
     #: Stop below this probability, or once this bin is measured.
-    depth: float
+    least_p: float
     last_bin: int = N_BINS - 1
     #: Go on to this probability, if that takes no more than this many swaps.
-    wished_depth: float = 1.0
+    wished_p: float = 1.0
     spare_swaps: float = 0.0
 
 
@@ -58,29 +58,30 @@ def follow_tail(
     """
     rng = np.random.default_rng(seed)
     walked = stand_in(pair, rng)
-    if walked is pair and reach.start == 0:
+    is_itself = walked is pair
+    if is_itself and reach.start == 0:
         walked = pair.permuted(rng.integers(2**64, dtype=np.uint64))
     law = Moments(*(part.ravel() for part in walked.moments()))
-    if assumed and walked is pair:
+    if assumed and is_itself:
         law = law._replace(variance=assumed[0], third=assumed[1])
     walk = plan_walk(walked, rng)
     affordable = 0.5 ** min(reach.spare_swaps / (particles / 2 * walk.swaps), 1000)
-    depth = min(reach.depth, max(reach.wished_depth, affordable))
+    least_p = min(reach.least_p, max(reach.wished_p, affordable))
 
     states = np.tile(np.arange(len(walk.x), dtype=np.uint32), (particles, 1))
     entries = np.tile(np.einsum("ik,ik->k", walk.x, walk.y), (particles, 1))
-    survival, limits = np.zeros(N_BINS), (reach.start, reach.last_bin, float(depth))
+    survival, limits = np.zeros(N_BINS), (reach.start, reach.last_bin, float(least_p))
     end = _split(walk, law, pair.views.penalty, states, entries, *limits, np.uint64(seed), survival)
     if end < reach.start:
         return np.ones(reach.start + 1)
     return np.minimum(survival[: end + 1] / survival[reach.start], 1.0)
 
 
-def expected_swaps(n: int, depth: float) -> float:
-    """The swaps that it takes to follow the tail of two diffuse variables to that depth."""
+def expected_swaps(n: int, least_p: float) -> float:
+    """The swaps that it takes to follow the tail of two diffuse variables down to that p-value."""
     return (
         PARTICLES
-        * (_FIRST_WALKS - math.log2(depth) / 2)
+        * (_FIRST_WALKS - math.log2(least_p) / 2)
         * swaps_per_walk(n if n <= TALL_SAMPLES else AMPLE_SAMPLES, n)
     )
 
@@ -94,7 +95,7 @@ def _split(
     entries: np.ndarray,
     start: int,
     last_bin: int,
-    depth: float,
+    least_p: float,
     seed: np.uint64,
     survival: np.ndarray,
 ) -> int:
@@ -143,7 +144,7 @@ def _split(
 
         cut, allowed = bins[order[dropped - 1]], keys[order[dropped - 1]]
         mass *= 1 - dropped / particles
-        if cut >= last_bin or mass < depth * max(survival[start], _RAREST_START):
+        if cut >= last_bin or mass < least_p * max(survival[start], _RAREST_START):
             return end
         for b in range(cut + 1, end + 1):  # The next round measures these better.
             survival[b] = 0.0

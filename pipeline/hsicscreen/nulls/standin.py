@@ -29,7 +29,7 @@ _LEAST_HEAVY = 10
 _MERGED_STRATA = 16
 
 
-class _Rows(NamedTuple):
+class _Points(NamedTuple):
     """One side's table of centred features, and the share of the samples that take each row."""
 
     features: np.ndarray
@@ -38,7 +38,7 @@ class _Rows(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def of(cls, side: Features) -> "_Rows":
+    def of(cls, side: Features) -> "_Points":
         shallow, deep = side.depths[0, [0, -1]]
         features = side.tables.of(0)[:, :deep] * side.units.of(0)[:, :deep].astype(float)
         shares = np.bincount(side.rows[0], minlength=len(features)) / side.rows.shape[1]
@@ -52,7 +52,7 @@ class _Rows(NamedTuple):
 
 
 def weights_of(features: np.ndarray, shallow: int, shares: np.ndarray) -> np.ndarray:
-    """See `_Rows.weights`, for centred features of (features, points)."""
+    """See `_Points.weights`, for centred features of (features, points)."""
     parts = (np.einsum("ai,ai->i", some, some) + 1e-300 for some in (features[:shallow], features))
     return np.mean([part / (shares @ part) for part in parts], axis=0)
 
@@ -68,7 +68,7 @@ def stand_in(pair: Pair, rng: np.random.Generator) -> Pair:
 
 
 def _thinned(pair: Pair, rng: np.random.Generator) -> Pair:
-    n, x, y = pair.strata.n, _Rows.of(pair.x), _Rows.of(pair.y)
+    n, x, y = pair.strata.n, _Points.of(pair.x), _Points.of(pair.y)
     meetings = n / (x.kurtosis * y.kurtosis)
     count = max(AMPLE_SAMPLES, _LEAST_HEAVY**2 / meetings)
     if min(x.kurtosis, y.kurtosis) > _LUMPY:
@@ -88,7 +88,7 @@ def _thinned(pair: Pair, rng: np.random.Generator) -> Pair:
     return Pair(sides[0], sides[1], Strata.of_sizes(sizes.tolist()), pair.views)
 
 
-def _merged_strata(pair: Pair, x: _Rows, y: _Rows) -> np.ndarray:
+def _merged_strata(pair: Pair, x: _Points, y: _Points) -> np.ndarray:
     """Each sample's group of strata. Strata go in order of their share in the null mean."""
     strata = pair.strata
     if len(strata) <= _MERGED_STRATA:
@@ -101,7 +101,7 @@ def _merged_strata(pair: Pair, x: _Rows, y: _Rows) -> np.ndarray:
 
 
 def _sampled(
-    rows: _Rows,
+    rows: _Points,
     taken: np.ndarray,
     group: np.ndarray,
     sizes: np.ndarray,

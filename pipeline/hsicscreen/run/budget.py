@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hsicscreen.nulls.adjust import penalty
+from hsicscreen.nulls.adjust import inflation
 from hsicscreen.nulls.calibration import splice
 from hsicscreen.nulls.classes import QUIET, kind_of
 from hsicscreen.nulls.pool import TOP_DRAWS, Counts, Pool
@@ -67,8 +67,8 @@ _PILOT_MARGIN = 2
 _LEAST_TAIL_PAIRS, _MOST_TAIL_PAIRS, _TAIL_SHARE = 16, 96, 0.06
 #: Pairs share a seed in pieces of up to this many, and this effort.
 _PIECE_PAIRS, _PIECE_EFFORT = 8, 1.0
-#: A tail goes on past the depth that BH needs, down to this p-value, while it takes this few swaps.
-_WISHED_DEPTH, _SPARE_SWAPS = 1e-9, 100_000
+#: A tail goes on past the least p-value that BH needs, down to this one, while it takes this few swaps.
+_WISHED_P, _SPARE_SWAPS = 1e-9, 100_000
 #: A tall table's pair that follows its own tail takes this effort, and all tails of a class take
 #: this much. With gaps there are about this many classes.
 _OWN_TAIL_EFFORT, _CLASS_EFFORT, _CLASSES_WITH_GAPS = 0.008, 0.15, 30
@@ -128,10 +128,10 @@ class Budget:
         return _pair_effort(self.n_samples, self.depths.mean(axis=0), self.recipe)
 
     @cached_property
-    def depth(self) -> float:
+    def least_p(self) -> float:
         """The smallest p-value that is measured: a tenth of what a lone discovery needs."""
         settings = self.settings
-        return 0.1 * settings.alpha / self.n_pairs / penalty(self.n_pairs, settings.adjust)
+        return 0.1 * settings.alpha / self.n_pairs / inflation(self.n_pairs, settings.adjust)
 
     @property
     def draws(self) -> int:
@@ -186,13 +186,13 @@ class Budget:
         allowance = _TAIL_SHARE * self.n_pairs * self.pair_effort
         for null_class, last_bin in self._last_bins(pool, pilot).items():
             start, pvalue, draws = splice(pool, null_class)
-            depth = min(self.depth / pvalue, 0.1)
+            least_p = min(self.least_p / pvalue, 0.1)
             depths = self.depths[np.concatenate([draws["x"], draws["y"]])].clip(max=AMPLE_RANK)
             swap = _SWAP + _SWAPPED_ENTRY * self.recipe.views.entries(depths.mean(axis=0))
-            effort = swap * expected_swaps(self.n_samples, depth)
+            effort = swap * expected_swaps(self.n_samples, least_p)
             share = pool.exceedances(null_class)[0] / pool.draws.total
             count = int(np.clip(allowance * share / effort, _LEAST_TAIL_PAIRS, _MOST_TAIL_PAIRS))
-            reach = Reach(start, depth, last_bin, _WISHED_DEPTH / pvalue, _SPARE_SWAPS)
+            reach = Reach(start, least_p, last_bin, _WISHED_P / pvalue, _SPARE_SWAPS)
             draws = np.resize(draws, count)
             size = int(np.clip(_PIECE_EFFORT / effort, 1, _PIECE_PAIRS))
             for first in range(0, count, size):
@@ -202,7 +202,7 @@ class Budget:
 
     def own_tails(self, tile: Tile, tile_pairs: int) -> OwnTails:
         checks = math.ceil(tile_pairs * max(_CHECKS / self.n_pairs, _CHECKS_PER_PAIR))
-        return OwnTails(self.depth, checks, (self.settings.seed, _TILE_SEEDS, *tile))
+        return OwnTails(self.least_p, checks, (self.settings.seed, _TILE_SEEDS, *tile))
 
     def _last_bins(self, pool: Pool, pilot: Counts) -> dict[int, int]:
         """The classes that need a tail. Where the pilot saw every pair, only as far as any does."""

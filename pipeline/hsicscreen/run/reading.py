@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hsicscreen.nulls.adjust import penalty
+from hsicscreen.nulls.adjust import inflation
 from hsicscreen.run.budget import cut_into_blocks
 from hsicscreen.run.job import Job
 from hsicscreen.settings import Settings
@@ -98,7 +98,7 @@ def input_files(tables: dict[str, Any]) -> dict[Path, Stamp]:
 
 def resamples_warnings(job: Job) -> list[str]:
     settings, tests = job.settings, job.n_tests
-    needed = math.ceil(tests * penalty(tests, settings.adjust) / settings.alpha) - 1
+    needed = math.ceil(tests * inflation(tests, settings.adjust) / settings.alpha) - 1
     if job.is_pooled or settings.resamples >= needed:
         return []
     return [

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 #: The columns of `Factors.diagonal`: squared lengths of the stored features, and of all features
 #: including the dropped ones.
-KEPT, WHOLE = range(2)
+KEPT, ALL = range(2)
 
 
 class Tables(NamedTuple):

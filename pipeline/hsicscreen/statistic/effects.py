@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hsicscreen.statistic.blocks import KEPT, WHOLE, Factors, take
+from hsicscreen.statistic.blocks import ALL, KEPT, Factors, take
 from hsicscreen.statistic.correlations import correlations
 from hsicscreen.statistic.estimators import Traces, centred_trace, divisor, unless_rounding
 from hsicscreen.statistic.gram import gram_traces
@@ -127,7 +127,7 @@ def _complete_traces(left: Factors, right: Factors, unbiased: bool) -> Traces:
     kept = inner_products(diagonal(left, KEPT), diagonal(right, KEPT))
     unit = (left.norm, right.norm)
     if not unbiased:
-        cross += inner_products(diagonal(left, WHOLE), diagonal(right, WHOLE)) - kept
+        cross += inner_products(diagonal(left, ALL), diagonal(right, ALL)) - kept
         return Traces(cross, np.ones((len(cross), 1)), np.ones(cross.shape[1]), unit)
 
     # With a zero diagonal, the rows of a centred matrix sum to minus what was there.
@@ -135,7 +135,7 @@ def _complete_traces(left: Factors, right: Factors, unbiased: bool) -> Traces:
     traces, own = [], []
     for factors in (left, right):
         lengths = diagonal(factors, KEPT).stacked()
-        whole = diagonal(factors, WHOLE).stacked()
+        whole = diagonal(factors, ALL).stacked()
         traces.append(lengths.sum(axis=1, dtype=float))
         squares = np.einsum("ki,ki->k", whole, whole, dtype=float)
         trace = centred_trace(1 - squares, squares, whole.sum(axis=1, dtype=float) ** 2, n, True)

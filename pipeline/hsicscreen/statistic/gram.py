@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hsicscreen.statistic.blocks import WHOLE, Factors
+from hsicscreen.statistic.blocks import ALL, Factors
 from hsicscreen.statistic.estimators import Traces, centred_trace, unless_rounding
 from hsicscreen.statistic.kernels import evaluate
 from hsicscreen.statistic.products import Side
@@ -52,7 +52,7 @@ class _Grams:
             for k, taken in enumerate(self.factors.rows):
                 features = self.factors.factor.of(k).take(taken[:stop], axis=0)
                 np.matmul(features[rows], features.T, out=strip[k])
-            whole = Side(self.factors.rows, self.factors.diagonal.columns(WHOLE, 1))
+            whole = Side(self.factors.rows, self.factors.diagonal.columns(ALL, 1))
             strip[diagonal] = whole.stacked(samples=rows)
         else:
             self._evaluate(strip, rows, stop)

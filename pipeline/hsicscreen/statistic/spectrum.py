@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hsicscreen.errors import InputError
-from hsicscreen.statistic.blocks import KEPT, WHOLE
+from hsicscreen.statistic.blocks import ALL, KEPT
 from hsicscreen.statistic.cholesky import pivoted_cholesky
 from hsicscreen.statistic.compiled import compiled
 from hsicscreen.statistic.kernels import DELTA, GAUSSIAN, Kernel, Points
@@ -183,7 +183,7 @@ def _truncate(
             table[(i + 1) * rank + a] = value = scale * features[a, i]
             length += value * value
         diagonals[i + 1, KEPT] = length
-        diagonals[i + 1, WHOLE] = length + dropped[i] * scale * scale
+        diagonals[i + 1, ALL] = length + dropped[i] * scale * scale
     return rank
 
 
