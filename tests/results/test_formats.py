@@ -1,4 +1,4 @@
-"""Folders that earlier releases wrote. They are never regenerated."""
+"""Folders that releases wrote, one for each format. They are never regenerated."""
 
 import shutil
 from pathlib import Path
@@ -8,10 +8,13 @@ import pytest
 import hsicscreen
 from hsicscreen.results.methods import methods_paragraph
 from hsicscreen.results.text import remarks
+from hsicscreen.store.manifest import FORMAT_VERSION
 
 
-def test_a_screen_of_format_1_opens_whole():
-    result = hsicscreen.load(Path(__file__).parent / "format-1")
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_screen_of_each_format_opens_whole(version):
+    result = hsicscreen.load(Path(__file__).parent / f"format-{version}")
+    assert result.manifest.format_version == version
     assert (
         len(result.pairs()) == result.manifest.n_tests == result.pvalue_counts["count"].sum() == 3
     )
@@ -21,7 +24,13 @@ def test_a_screen_of_format_1_opens_whole():
     assert "80 samples × 3 variables" in result.summary()
 
 
-def test_its_multiscale_test_is_not_described_as_the_seven_views(tmp_path):
+def test_a_screen_of_format_2_names_the_view_that_won():
+    result = hsicscreen.load(Path(__file__).parent / "format-2")
+    assert result.manifest.has_views
+    assert result.pairs()["scale"].tolist() == ["fine", "monotone", "monotone"]
+
+
+def test_the_multiscale_test_of_format_1_is_not_described_as_the_seven_views(tmp_path):
     folder = shutil.copytree(Path(__file__).parent / "format-1", tmp_path / "out")
     manifest = hsicscreen.load(folder).manifest
     manifest.settings["kernel"] = "multiscale"
