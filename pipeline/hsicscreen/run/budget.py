@@ -67,7 +67,7 @@ _PILOT_MARGIN = 2
 _LEAST_TAIL_PAIRS, _MOST_TAIL_PAIRS, _TAIL_SHARE = 16, 96, 0.06
 #: Pairs share a seed in pieces of up to this many, and this effort.
 _PIECE_PAIRS, _PIECE_EFFORT = 8, 1.0
-#: A tail goes on past the least p-value that BH needs, down to this one, while it takes this few swaps.
+#: A tail goes on past what BH needs, down to this p-value, while it takes this few swaps.
 _WISHED_P, _SPARE_SWAPS = 1e-9, 100_000
 #: A tall table's pair that follows its own tail takes this effort, and all tails of a class take
 #: this much. With gaps there are about this many classes.
