@@ -48,10 +48,6 @@ class Winner(NamedTuple):
     z: np.ndarray
     number: np.ndarray
 
-    @classmethod
-    def blank(cls, shape: tuple[int, ...]) -> "Winner":
-        return cls(np.zeros(shape, _F), np.zeros(shape, _F), np.zeros(shape, np.int8))
-
 
 def surprise_of(score: np.ndarray) -> np.ndarray:
     return (score / SCORE_PER_ROOT) ** 2
@@ -62,7 +58,7 @@ def winner_of(moments: Moments, views: Views) -> Winner:
     ratio = np.zeros(moments.statistic.shape, _F)
     np.divide(moments.statistic, moments.mean, ratio, where=moments.mean > 0)
     variance, third = (np.broadcast_to(a, ratio.shape).astype(_F, order="C") for a in moments[2:])
-    winner = Winner.blank(ratio.shape[1:])
+    winner = Winner(*(np.zeros(ratio.shape[1:], kind) for kind in (_F, _F, np.int8)))
     _score_list(ratio, variance, third, views.penalty, winner)
     return winner
 

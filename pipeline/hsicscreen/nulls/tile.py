@@ -57,8 +57,14 @@ class Scores:
 
     @classmethod
     def absent(cls, n: np.ndarray) -> "Scores":
-        """Room for scores, with no pair there yet."""
-        return cls(n, np.full(n.shape, ABSENT, np.int16), Winner.blank(n.shape))
+        """Room for scores, with no pair there yet.
+
+        It is one piece, which malloc keeps for the next tile. Smaller ones go back to the system.
+        """
+        kinds = {"score": np.float32, "z": np.float32, "null_class": np.int16, "number": np.int8}
+        room = np.zeros((), [(name, kind, n.shape) for name, kind in kinds.items()])
+        room["null_class"] = ABSENT
+        return cls(n, room["null_class"], Winner(*(room[name] for name in Winner._fields)))
 
 
 def deflation(left: Block, x: Any, right: Block, y: Any, n: Any) -> np.ndarray:
