@@ -6,7 +6,7 @@ gaps, the masks of observed samples go first as band 0, and give the sums that c
 """
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise, starmap
 from typing import NamedTuple
 
@@ -50,7 +50,7 @@ def strips(
     stacks = [_Stack(left, across, has_gaps, by_place=False) for across in _runs(left, _ACROSS)]
     for down in _runs(right, _DOWN):
         y = _Stack(right, down, has_gaps, by_place=True)
-        counts = y.edges[ends].tolist()
+        counts = y.layout.edges[ends].tolist()
         kept = list(y.multipliers(integers)) if y.is_short else None
         for x in stacks:
             if not upper or x.variables.start < down.stop:
@@ -78,36 +78,56 @@ class _Columns(NamedTuple):
     depth: np.ndarray
 
 
-class _Stack:
-    """Some variables' features, band after band.
+class _Layout:
+    """Where some variables' features lie in a stack: band after band.
 
     Within a band they go variable by variable or, `by_place`, first features first, so that loops
     run along the variables.
     """
 
-    def __init__(self, features: Features, variables: slice, has_gaps: bool, by_place: bool):
-        self.variables = variables
-        self._side = Side(features.rows, features.tables, MASK if has_gaps else NO_EXTRA)
-        depths, offsets = features.depths[variables], self._side.offsets(variables)
-        variable = np.repeat(np.arange(len(depths)), np.diff(offsets))
-        feature = np.arange(len(variable)) - offsets[variable]
-        n_bands = depths.shape[1] + 1
+    def __init__(self, depths: np.ndarray, has_gaps: bool, by_place: bool) -> None:
+        widths, n_bands = depths[:, -1] + has_gaps, depths.shape[1] + 1
+        variable = np.repeat(np.arange(len(depths)), widths)
+        feature = np.arange(len(variable)) - (widths.cumsum() - widths)[variable]
         band = (1 + (feature[:, None] >= depths[variable]).sum(axis=1)) % n_bands
         firsts = np.column_stack([depths[:, -1], np.zeros(len(depths), int), depths[:, :-1]])
         place = feature - firsts[variable, band]
         order = np.lexsort((place * by_place, band))
-        self._lines = order.argsort()
-        self._variable, self._band, self._place = variable[order], band[order], place[order]
-        self.edges = self._band.searchsorted(np.arange(n_bands + 1))
+        self.lines, band, place = order.argsort(), band[order], place[order]
+        self.variable, self.feature = variable[order].astype(np.uint32), feature[order]
+        self.edges = band.searchsorted(np.arange(n_bands + 1))
         self.bands = list(starmap(slice, pairwise(self.edges.tolist())))
 
-        real = order[self.edges[1] :]
-        self.weights, self.totals = np.zeros((2, len(order)), np.float32)
+        keys = np.arange(n_bands)[:, None] * len(depths) + np.arange(len(depths) + 1)
+        #: (bands, variables + 1): where each variable's features begin in each band.
+        self.offsets = (band * len(depths) + variable[order]).searchsorted(keys)
+        self.offsets -= self.edges[:-1, None]
+        starts = np.flatnonzero(np.diff(band, prepend=0) | np.diff(place, prepend=-1))
+        starts = starts[band[starts] > 0]
+        self.runs = np.append(starts, len(band)), band[starts] - 1
+
+
+@lru_cache(maxsize=64)
+def _layout(depths: bytes, count: int, has_gaps: bool, by_place: bool) -> _Layout:
+    """Most stacks of a screen hold variables of the same depths, and share a layout."""
+    return _Layout(np.frombuffer(depths, np.intp).reshape(count, -1), has_gaps, by_place)
+
+
+class _Stack:
+    """Some variables' features, as one side of a product."""
+
+    def __init__(self, features: Features, variables: slice, has_gaps: bool, by_place: bool):
+        self.variables = variables
+        self._side = Side(features.rows, features.tables, MASK if has_gaps else NO_EXTRA)
+        depths = features.depths[variables].astype(np.intp)
+        self.layout = layout = _layout(depths.tobytes(), len(depths), has_gaps, by_place)
+        real = slice(layout.edges[1], None)
+        self.weights, self.totals = np.zeros((2, len(layout.lines)), np.float32)
         for out, source in ((self.weights, features.units), (self.totals, features.totals)):
-            out[self.edges[1] :] = source.values[
-                source.start[variables][variable[real]] + feature[real]
-            ]
+            starts = source.start[variables].take(layout.variable[real])
+            out[real] = source.values.take(starts + layout.feature[real])
         self.weights **= 2
+        self.columns = _Columns(layout.variable, self.weights, *layout.runs)
         self.n_samples = features.rows.shape[1]
         self.means = self.totals / np.float32(self.n_samples)
         self.is_short = self.n_samples <= KEPT_SAMPLES
@@ -123,22 +143,6 @@ class _Stack:
         return (Multiplier(matrix, integers) for matrix in self._gathered())
 
     @cached_property
-    def offsets(self) -> np.ndarray:
-        """(bands, variables + 1): where each variable's features begin in each band."""
-        keys = self._band * len(self) + self._variable
-        firsts = np.arange(len(self.edges) - 1)[:, None] * len(self) + np.arange(len(self) + 1)
-        return keys.searchsorted(firsts) - self.edges[:-1, None]
-
-    @cached_property
-    def columns(self) -> _Columns:
-        starts = np.flatnonzero(np.diff(self._band, prepend=0) | np.diff(self._place, prepend=-1))
-        starts = starts[self._band[starts] > 0]
-        runs = np.append(starts, len(self._band))
-        return _Columns(
-            self._variable.astype(np.uint32), self.weights, runs, self._band[starts] - 1
-        )
-
-    @cached_property
     def _kept(self) -> list[np.ndarray]:
         return list(self._gathered())
 
@@ -146,14 +150,15 @@ class _Stack:
         pieces = -(-self.n_samples // MOST_SAMPLES)
         size = -(-self.n_samples // (pieces * QUAD)) * QUAD
         for first in range(0, self.n_samples, size):
-            yield self._side.stacked(self.variables, slice(first, first + size), self._lines, QUAD)
+            samples = slice(first, first + size)
+            yield self._side.stacked(self.variables, samples, self.layout.lines, QUAD)
 
 
 def _products(x: _Stack, y: Iterable[Multiplier], counts: list[int]) -> Iterator[np.ndarray]:
     """Each band of x times as many of y's features as it needs. One piece makes each when due."""
 
     def of_piece(matrix: np.ndarray, multiplier: Multiplier) -> Iterator[np.ndarray]:
-        return map(multiplier.times, [matrix[band] for band in x.bands], counts)
+        return map(multiplier.times, [matrix[band] for band in x.layout.bands], counts)
 
     pieces = map(of_piece, x.matrices(), y)
     products = next(pieces)
@@ -167,12 +172,12 @@ def _strip(
 ) -> Strip:
     shape, of_masks = (len(x), len(y)), next(products)
     sums = np.empty((len(views.x_depth), *shape), np.float32)
-    shift_x, shift_y = np.zeros((2, (len(x.bands) - 1) * has_gaps, *shape), np.float32)
-    work = np.empty((len(x.bands), len(y)), np.float32)
+    shift_x, shift_y = np.zeros((2, (len(x.layout.bands) - 1) * has_gaps, *shape), np.float32)
+    work = np.empty((len(x.layout.bands), len(y)), np.float32)
     totals_y = of_masks if has_gaps else y.totals[None]
     for depth, product in enumerate(products):
-        own = x.bands[depth + 1]
-        features = x.offsets[depth + 1], x.weights[own], x.means[own]
+        own = x.layout.bands[depth + 1]
+        features = x.layout.offsets[depth + 1], x.weights[own], x.means[own]
         _add_band(product, *features, totals_y, y.columns, views, depth, sums, shift_x, work)
     if has_gaps:
         _shifts_of_columns(totals_y, y.columns, shift_y)
