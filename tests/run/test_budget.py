@@ -32,11 +32,7 @@ def test_no_constant_that_schedules_work_changes_a_row(monkeypatch, options):
 def test_tiles_hold_every_pair_of_the_set_once(left_blocks):
     pairs = PairSet((0, 1, 4, 6, 9), left_blocks)
     found = [
-        (x, y)
-        for a, b in pairs.tiles()
-        for x in pairs.span(a)
-        for y in pairs.span(b)
-        if pairs.holds(x, y)
+        (x, y) for a, b in pairs.tiles() for x in pairs.span(a) for y in pairs.span(b) if x < y
     ]
     split = pairs.edges[left_blocks or 0]
     expected = [(x, y) for y in range(9) for x in range(y) if not split or x < split <= y]

@@ -83,7 +83,7 @@ def _score(scratch: Scratch, pairs: PairSet, shards: list[Shard]) -> Counts:
     for shard in shards:
         (left, x), (right, y) = _sides(scratch, pairs, shard)
         scores = score_tile(left, right, scoring)
-        tested = pairs.holds(x[:, None], y) & (scores.null_class >= 0)
+        tested = (x[:, None] < y) & (scores.null_class >= 0)
         counts.append(Counts.of(score_keys(scores)[tested]))
     return Counts.sum(counts)
 

@@ -72,7 +72,3 @@ class PairSet:
     def pairs_in(self, tile: Tile) -> int:
         a, b = (len(self.span(block)) for block in tile)
         return math.comb(a, 2) if tile[0] == tile[1] else a * b
-
-    def holds(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Which pairs of a tile's variables are in the set."""
-        return x < y

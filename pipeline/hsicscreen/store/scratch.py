@@ -1,4 +1,4 @@
-"""All that a run keeps until it is published, and the only code that knows where that lies.
+"""All that a run keeps until it is published. Readers and writers get their paths from here.
 
 A value's file holds a checksum, a line of JSON, and the bytes of its arrays. Only a resumed run
 reads the checksums, and only the version that wrote a file ever reads it.
