@@ -48,3 +48,13 @@ def test_tied_samples_that_share_a_point_give_the_moments_of_single_samples(part
         pair = Pair.of(features, a, features, b, make_design(300).strata, MULTISCALE)
         f, g = (Features.of([pair.centred(side)], side.depths) for side in (pair.x, pair.y))
         np.testing.assert_allclose(pair.moments(), replace(pair, x=f, y=g).moments(), rtol=1e-5)
+
+
+def test_strata_keep_the_level_on_an_overlap_with_less_spread_than_the_rest():
+    rng = np.random.default_rng(0)
+    shared, side = rng.random((2, 600, 1)) < [[[0.2]], [[0.5]]]
+    x, y = rng.poisson(np.where(shared, 0.3, 3), (2, 600, 40))
+    x, y = pd.DataFrame(x).where((shared | side) & (x >= 0)), np.where(shared | ~side, y, np.nan)
+    table, against = x.add_prefix("x").assign(s=np.arange(600) % 3), pd.DataFrame(y).add_prefix("y")
+    found = rows(table, against=against, strata="s")
+    assert 0.03 < (found.pvalue <= 0.05).mean() < 0.07

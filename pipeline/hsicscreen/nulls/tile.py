@@ -180,7 +180,12 @@ class _NullMeans:
             means = overlaps.trace_x[views.x_depth] * (overlaps.trace_y * enough)[views.y_depth]
         if self._within is not None:
             within = self._within[:, across, strip.down]
-            means = within * (means > 0) if overlaps else within.copy()
+            if overlaps:  # An irregular one may hold far less energy than its strata promise.
+                strata = self._scoring.strata
+                least = np.minimum(within, means * np.float32(strata.n / max(strata.freedom, 1)))
+                means = np.where(overlaps.kind == QUIET, least, within * (means > 0))
+            else:
+                means = within.copy()
         if self._deflate:
             means /= deflation(left, (across, None), right, strip.down, n).astype(np.float32)
         return np.ones_like(self._of_x[across]), means
