@@ -66,6 +66,7 @@ class Workers:
                     return
                 for future in wait(pending, SURVEY_SECONDS, FIRST_COMPLETED).done:
                     yield pending.pop(future), _result(future, name)
+                    del future  # While it is held, Dask would compute it anew for a dead worker.
         finally:
             for future in pending:
                 future.cancel()
