@@ -10,6 +10,7 @@ from hsicscreen.nulls.shuffles import permute
 from hsicscreen.statistic.blocks import Features, Tables, take
 from hsicscreen.statistic.compiled import compiled, inner
 from hsicscreen.statistic.moments import SUMMARY_LENGTH, cumulants, moment_forms, summarise
+from hsicscreen.statistic.products import sums_by_row
 from hsicscreen.statistic.strata import Strata
 from hsicscreen.statistic.views import Views
 
@@ -115,7 +116,8 @@ def _fill_moments(
         traces_x, summary_x = _described(f, weights_x, left.depths[x], shared)
         traces_y, summary_y = _described(g, weights_y, right.depths[y], shared)
         if min(len(weights_x), len(weights_y)) < shared[-1]:
-            g = _met(g, rows_y[: shared[-1]], rows_x, len(weights_x))
+            # For each point of x, the sum of the features of y that its samples meet.
+            g = sums_by_row(rows_x[: shared[-1]], len(weights_x), g.T.copy(), rows_y).T.copy()
         squares = np.full((len(f), len(g)), -1.0)
         for view in range(len(views.x_depth)):
             i, j = views.x_depth[view], views.y_depth[view]
@@ -204,17 +206,6 @@ def _points(
         for i in range(height):
             features[a, i] = (features[a, i] - mean) * unit
     return features, weights
-
-
-@inner
-def _met(features: np.ndarray, own: np.ndarray, partners: np.ndarray, size: int) -> np.ndarray:
-    """For each of the other side's `size` points, the sum of the features that its samples meet."""
-    by_point, sums = features.T.copy(), np.zeros((size, len(features)))
-    for i in range(len(own)):
-        point, partner = own[i], partners[i]
-        for a in range(len(features)):
-            sums[partner, a] += by_point[point, a]
-    return sums.T.copy()
 
 
 @inner

@@ -31,8 +31,8 @@ _WORTH_RESCORING = SCORE_PER_ROOT * np.sqrt(1.8)
 #: Under strata, an overlap can be unfair within each and look fair as a whole. So from this score
 #: (p ≈ 0.001) a pair is scored there too, and takes that score if it is under this share.
 _WORTH_CHECKING, _REFUTED = SCORE_PER_ROOT * np.sqrt(7), 0.9
-#: That is dear, so a shard draws on its own overlap only one irregular pair in this many, or as
-#: many as make up this many samples.
+#: Rescoring is dear, so a shard draws on its own overlap only one irregular pair in this many, or
+#: as many as make up this many samples.
 _PAIRS_PER_OWN_DRAW, _OWN_DRAW_SAMPLES = 10, 100_000
 #: Samples in one product of null weights, which bounds memory on tall tables.
 _WEIGHED_SAMPLES = 4096

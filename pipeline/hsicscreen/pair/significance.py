@@ -25,7 +25,7 @@ from hsicscreen.statistic.recipe import Recipe
 from hsicscreen.statistic.views import SCALES, SINGLE, Views
 
 #: The tail is measured down to this probability, and extrapolated beyond.
-_TAIL_DEPTH = 1e-16
+_LEAST_P = 1e-16
 
 
 @dataclass(frozen=True)
@@ -198,7 +198,7 @@ def _beyond(
     """
     pair = pair.leading(AMPLE_RANK)
     score = winner_of(pair.moments(), pair.views).score[0]
-    log_p, method = own_tail(pair, score, _TAIL_DEPTH, rng.integers(2**64, dtype=np.uint64))
+    log_p, method = own_tail(pair, score, _LEAST_P, rng.integers(2**64, dtype=np.uint64))
     followed = float(max(np.exp(log_p), pvalue_of(np.array(LAST_STEP)))), method.name.lower()
     return max(min(counted, followed), (_floor(inputs), "floor"))
 

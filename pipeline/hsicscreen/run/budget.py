@@ -136,13 +136,10 @@ class Budget:
     @property
     def draws(self) -> int:
         """0 where few pairs of many samples are sooner served by a tail of their own each."""
-        pairs, effort = self.n_pairs, self.pair_effort
+        n, pairs, effort = self.n_samples, self.n_pairs, self.pair_effort
         small = np.clip(_SMALL_POOL_EFFORT / effort, _LEAST_DRAWS, _MOST_SMALL_DRAWS)
         ample = np.clip(_AMPLE_EFFORT / effort, pairs / _PAIRS_PER_DEAR_DRAW, 2 * pairs)
-        draws, n = (
-            int(max(small, min(ample, _AMPLE_DRAWS), pairs / _PAIRS_PER_DRAW)),
-            self.n_samples,
-        )
+        draws = int(max(small, min(ample, _AMPLE_DRAWS), pairs / _PAIRS_PER_DRAW))
         pooling = draws * (effort + 2 * n * _SHUFFLED_VALUE / widest_shard(n)) + _CLASS_EFFORT
         if self.recipe.least_observed < 1:
             pooling = 2 * pooling + _CLASSES_WITH_GAPS * _CLASS_EFFORT

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
 from typing import Any
 
@@ -17,7 +17,7 @@ from hsicscreen.run import tasks
 from hsicscreen.run.budget import Shard, TailPiece
 from hsicscreen.run.job import BLOCK, CALIBRATION, PILOT, SCORING, Job, load_sides
 from hsicscreen.run.pairset import PairSet
-from hsicscreen.run.tasks import Runner, in_batches
+from hsicscreen.run.tasks import Runner, T, in_batches
 from hsicscreen.statistic.blocks import Block, take
 from hsicscreen.store.scratch import Key, Scratch
 
@@ -27,19 +27,11 @@ OPEN_BLOCKS = 6
 
 
 def draw_pool(job: Job, run: Runner) -> None:
-    shards, pool = list(job.budget().pool_shards(job.pairs)), Pool.sum([])
-    draw = partial(_draw, job.scratch, job.pairs)
-    for _, draws in run(in_batches(_POOL, draw, shards, _seconds(job, shards))):
-        pool = Pool.sum([pool, draws])
-    job.scratch.save(_POOL, pool)
+    _sum_shards(job, run, job.budget().pool_shards(job.pairs), _draw, Pool.sum, _POOL)
 
 
 def score_pilot(job: Job, run: Runner) -> None:
-    shards, pilot = list(job.budget().pilot_shards(job.pairs)), Counts.sum([])
-    score = partial(_score, job.scratch, job.pairs)
-    for _, scores in run(in_batches(PILOT, score, shards, _seconds(job, shards))):
-        pilot = Counts.sum([pilot, scores])
-    job.scratch.save(PILOT, pilot)
+    _sum_shards(job, run, job.budget().pilot_shards(job.pairs), _score, Counts.sum, PILOT)
 
 
 def follow_tails(job: Job, run: Runner) -> None:
@@ -51,6 +43,22 @@ def follow_tails(job: Job, run: Runner) -> None:
         for k, tail in enumerate(found, first):
             tails[pieces[k].null_class].append(tail)
     job.scratch.save(CALIBRATION, Calibration.of(pool, tails))
+
+
+def _sum_shards(
+    job: Job,
+    run: Runner,
+    shards: Iterable[Shard],
+    measure: Callable[[Scratch, PairSet, list[Shard]], T],
+    add: Callable[[list[T]], T],
+    key: Key[T],
+) -> None:
+    """Measure shards in batches, and save the sum. It is kept running, which bounds memory."""
+    listed, total = list(shards), add([])
+    call = partial(measure, job.scratch, job.pairs)
+    for _, part in run(in_batches(key, call, listed, _seconds(job, listed))):
+        total = add([total, part])
+    job.scratch.save(key, total)
 
 
 def _seconds(job: Job, shards: list[Shard]) -> list[float]:

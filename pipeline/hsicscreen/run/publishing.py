@@ -11,7 +11,7 @@ import pyarrow as pa
 from hsicscreen.nulls.adjust import pvalue_of
 from hsicscreen.run.job import DESCRIBED, NAMES, Job
 from hsicscreen.run.pairset import PairSet, Tile
-from hsicscreen.run.rows import ROWS, Columns
+from hsicscreen.run.rows import ROWS, Columns, joined
 from hsicscreen.run.strongest import clears
 from hsicscreen.run.tasks import Runner, Task
 from hsicscreen.run.tiling import OUTCOME, TILE_RUNS, Outcome, tile_tasks
@@ -107,11 +107,7 @@ def _write_part(
             _published(scratch.load(ROWS.at(*t, cut), mapped=True), pairs, t, outcome)
             for t, cut in cuts.items()
         ]
-        columns |= (
-            {k: np.concatenate([rows[k] for rows in found]) for k in found[0]}
-            if found[1:]
-            else found[0]
-        )
+        columns |= joined(found)
         for side, span in zip("xy", spans, strict=True):
             columns[side] = labels(
                 columns[side] - span.start, names.chunk(0)[span.start : span.stop]

@@ -77,6 +77,13 @@ def screen_tile(test: TileTest) -> Tested:
     return Tested(Counts(counts.keys, counts.counts.astype(np.int32)), n_rows, found)
 
 
+def joined(parts: list[Columns]) -> Columns:
+    """The rows of all parts. A single part is not copied."""
+    if len(parts) == 1:
+        return parts[0]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
 def _tile_rows(test: TileTest) -> tuple[Counts, Columns]:
     """The p-values of all pairs as counts, and the rows from the cut on."""
     left, right = load_sides(test.scratch, BLOCK, test.tile)
@@ -91,7 +98,7 @@ def _tile_rows(test: TileTest) -> tuple[Counts, Columns]:
             rows |= _estimates(test, part, rows, design, is_stored)
             found.append(rows | {"x": part.x[rows["x"]], "y": part.y[rows["y"]]})
     if len(found) > 1:
-        rows = {name: np.concatenate([part[name] for part in found]) for name in found[0]}
+        rows = joined(found)
         order = np.argsort(rows["x"].astype(np.intp) * len(right) + rows["y"], kind="stable")
         found = [{name: column[order] for name, column in rows.items()}]
     return Counts.sum(counts) if counts[1:] else counts[0], found[0] if found else {}

@@ -163,6 +163,5 @@ def cumulants(weighted: Any, summary: Any) -> tuple[Any, Any]:
     `weighted` is one variable's summary times the form.
     """
     w, s = weighted, summary
-    return w[0] * s[0] + w[1] * s[1], w[2] * s[2] + w[3] * s[3] + w[4] * s[4] + w[5] * s[5] + w[
-        6
-    ] * s[6]
+    third = w[2] * s[2] + w[3] * s[3] + w[4] * s[4] + w[5] * s[5] + w[6] * s[6]
+    return w[0] * s[0] + w[1] * s[1], third
