@@ -1,68 +1,60 @@
-"""With variables in rows: which columns are samples, and which only describe the variables.
+"""What is known about variables besides their values: places, alleles and labels."""
 
-The samples stand together. An annotation, such as a length, a position, a p-value or a total,
-stands to one side of them, and is unlike them in a way that depth or scale cannot explain.
-"""
-
-import re
-import warnings
-from itertools import filterfalse
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from hsicscreen.tables.likeness import FEW, Likeness
-from hsicscreen.tables.names import shape_of
+from hsicscreen.tables.chromosomes import common_names
 from hsicscreen.tables.table import Table
 
-#: These settle a doubt that a column's values or place have raised, and nothing else.
-_USUAL_NAMES = re.compile(
-    r"#?(chr|chrom|chromosome|start|end|stop|pos|position|\(c\)m|length|width|total|sum"
-    r"|mean|average|(gene|entrez)[ _.]?(gene)?[ _.]?(id|length))",
-    re.IGNORECASE,
-)
+
+def of_places(chromosomes: Any, bases: Any, ends: Any) -> pd.DataFrame:
+    """The annotations of variables that each cover some bases, which are counted from 1."""
+    spans = pd.DataFrame({"base": np.asarray(bases), "end": np.asarray(ends)}, dtype="Int64")
+    spans.insert(0, "chromosome", np.asarray(chromosomes, object))
+    return spans
 
 
-def judge(table: Table, columns: np.ndarray, *, are_picked: bool) -> tuple[np.ndarray, list[str]]:
-    """The samples among some columns, and the names in doubt. Of picked ones, only text goes."""
-    if table.n_leading is not None:
-        return columns[columns >= table.n_leading], []
-    is_one_series = table.has_header and len(set(map(shape_of, table.names[columns]))) == 1
-    if is_one_series or len(columns) < FEW or not table.n_samples:
-        return columns, []
-    # Columns and rows with no values give NaN, for which no comparison holds.
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        likeness = Likeness(table, columns)
-        if are_picked:
-            return columns[~likeness.is_foreign], []
-        is_inside, is_doubtful = _arrange(likeness, table.identifiers.ids is not None)
-    # Where nothing else names the variables, a first column that is named apart may do so.
-    if likeness.is_apart[0] and not likeness.follows_profile[0] and likeness.is_whole[0]:
-        is_doubtful[0] |= table.names[columns[0]] in table.identifiers.spare
-    doubtful = filterfalse(_USUAL_NAMES.fullmatch, table.names[columns[is_doubtful]])
-    return columns[is_inside & ~is_doubtful], list(doubtful)
+def of_variants(chromosomes: Any, bases: Any, counted: Any, other: Any) -> pd.DataFrame:
+    """The annotations of genotypes. A position of 0 is unknown."""
+    known = np.where(np.asarray(bases) > 0, bases, np.nan)
+    alleles = {"effect_allele": counted, "other_allele": other}
+    return of_places(chromosomes, known, known).assign(
+        **{name: np.asarray(column, object) for name, column in alleles.items()}
+    )
 
 
-def _arrange(likeness: Likeness, has_names: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The longest run of columns that is free of annotations, and the columns in doubt."""
-    is_annotation, is_odd = likeness.signs()
-    is_apart, is_in_series = likeness.is_apart, likeness.is_in_series
-    is_unvouched = is_apart & ~likeness.follows_profile
-    runs = np.cumsum(is_annotation)
-    longest = np.bincount(runs, ~is_annotation * (1.0 + likeness.is_typical)).argmax()
-    is_inside = ~is_annotation & (runs == longest)
+def with_common_chromosomes(tables: Sequence[Table]) -> list[Table]:
+    spellings = [_chromosomes(table) for table in tables]
+    names = common_names([each.dropna().unique() for each in spellings])
+    return [
+        table
+        if table.annotations is None or "chromosome" not in table.annotations
+        else replace(table, annotations=table.annotations.assign(chromosome=each.map(names)))
+        for table, each in zip(tables, spellings, strict=True)
+    ]
 
-    # Beyond an annotation, what passes for a sample may belong to a second block of them.
-    is_explained = is_annotation | (~is_in_series & (is_odd | is_unvouched | likeness.is_constant))
-    is_doubtful = np.where(is_inside, is_odd & (is_apart | is_in_series), ~is_explained)
 
-    # At either end, an annotation casts doubt on neighbours that are not named like the samples.
-    first = 0 if has_names else 1
-    inside = np.flatnonzero(is_inside)
-    for inward, step in ((inside, -1), (inside[::-1], 1)):
-        margin = inward[: np.argmin(np.r_[(is_odd | is_apart)[inward], False])]
-        is_doubtful[margin] |= is_odd[margin]
-        if len(margin) and first <= (beside := margin[0] + step) < len(is_inside):
-            is_doubtful[margin] |= is_unvouched[margin] | ~likeness.is_foreign[beside]
-        elif is_odd[margin[margin >= first]].any():
-            is_doubtful[margin] |= is_unvouched[margin]
-    return is_inside, is_doubtful
+def _chromosomes(table: Table) -> pd.Series:
+    nothing = pd.Series(dtype=object)
+    return nothing if table.annotations is None else table.annotations.get("chromosome", nothing)
+
+
+def annotated(listing: pd.DataFrame, table: Table, means: np.ndarray) -> pd.DataFrame:
+    """Add its annotations to a listing of some of a table's variables."""
+    if table.annotations is not None:
+        listing = listing.join(table.annotations.take(listing["position"]).reset_index(drop=True))
+    if table.holds_genotypes:
+        listing = listing.assign(frequency=means / 2, is_variant=True)
+    return listing
+
+
+def joined(listings: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """The listings of all sides, with gaps where only another side has a column."""
+    variables = pd.concat(listings, ignore_index=True)
+    if "is_variant" in variables:
+        variables["is_variant"] = variables["is_variant"].notna()
+    return variables

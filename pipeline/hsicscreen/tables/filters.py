@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from hsicscreen.tables.annotations import annotated
 from hsicscreen.tables.inputs import Roster
 from hsicscreen.tables.kinds import DATE, MAX_CATEGORIES, NUMERIC, OTHER, TEXT
 from hsicscreen.tables.names import matching
@@ -89,6 +90,7 @@ class Sieve:
         self._side, settings, count = side, side.view.settings, len(side.names)
         self._is_kept, self._left_out = np.ones(count, bool), np.full(count, None)
         self._kinds, self._n = np.empty(count, object), np.empty(count, np.int64)
+        self._means = np.full(count, np.nan)
 
         given = side.view.table.names[side.positions]
         for reason, names in used.items():
@@ -108,7 +110,8 @@ class Sieve:
         """A row for each variable, once the values have been read."""
         side, left_out = self._side, pd.Series(self._left_out, dtype=object)
         about = {"name": side.names, "source": side.source, "position": side.positions}
-        return pd.DataFrame({**about, "kind": self._kinds, "n": self._n, "left_out": left_out})
+        listing = pd.DataFrame({**about, "kind": self._kinds, "n": self._n, "left_out": left_out})
+        return annotated(listing, side.view.table, self._means)
 
     def _are_named(self, given: np.ndarray, patterns: Sequence[str]) -> np.ndarray:
         return matching(self._side.names, patterns) | matching(given, patterns)
@@ -124,6 +127,8 @@ class Sieve:
             view.check(batch, self._is_kept[span])
             summary = Summary(batch.values)
             self._kinds[span], self._n[span] = batch.kinds, summary.n
+            if view.table.holds_genotypes:
+                self._means[span] = np.where(summary.n, summary.mean, np.nan)
             for reason, applies in _reasons(self._side, batch, summary):
                 self._leave_out(reason, applies, span)
             yield span, batch, summary

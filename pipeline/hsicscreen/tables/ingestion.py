@@ -10,6 +10,7 @@ import pandas as pd
 
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
+from hsicscreen.tables.annotations import joined
 from hsicscreen.tables.filters import Sieve
 from hsicscreen.tables.inputs import Roster, open_inputs
 from hsicscreen.tables.kinds import CATEGORICAL
@@ -34,7 +35,7 @@ def ingest(table: Any, settings: Settings, directory: Path) -> Study:
         _check_enough_kept(side, listing, needed=2 if len(sides) == 1 else 1)
     lost = listings[-1].dropna(subset="left_out").itertuples() if sides[-1].is_target else ()
     return Study(
-        variables=pd.concat(listings, ignore_index=True),
+        variables=joined(listings),
         values=values,
         n_samples=n_samples,
         n_left=int(listings[0].left_out.isna().sum()) if len(sides) == 2 else None,

@@ -11,6 +11,7 @@ from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
 from hsicscreen.settings.reading import TABLE_SETTINGS
 from hsicscreen.tables.alignment import align
+from hsicscreen.tables.annotations import with_common_chromosomes
 from hsicscreen.tables.design import DesignColumns, read_design
 from hsicscreen.tables.formats import is_path, open_table
 from hsicscreen.tables.names import check_names, counted, distinct, find, listed, matching
@@ -47,7 +48,7 @@ class MatchedTables:
 
 def open_inputs(given: Any, settings: Settings, scratch: Path) -> MatchedTables:
     by_role = _open_tables(given, settings, scratch)
-    tables = with_pedigrees(list(by_role.values()), settings)
+    tables = with_common_chromosomes(with_pedigrees(list(by_role.values()), settings))
     _check_id_column(tables, settings.id_column)
     for role, table in zip(by_role, tables, strict=True):
         _check_id_column([table], settings.layout_of(role).get("id_column"))
@@ -55,8 +56,8 @@ def open_inputs(given: Any, settings: Settings, scratch: Path) -> MatchedTables:
     views = [View(t, rows, settings) for t, rows in zip(tables, alignment.rows, strict=True)]
     n_screened = 1 if settings.against is None else 2
     screened, sheets = views[:n_screened], views[n_screened:]
-    annotations = [replace(v, table=v.table.annotations) for v in views if v.table.annotations]
-    searched = [*sheets, *screened, *annotations]
+    own_sheets = [replace(v, table=v.table.own_sheet) for v in views if v.table.own_sheet]
+    searched = [*sheets, *screened, *own_sheets]
     warnings = (*alignment.warnings, *_check_options(searched, settings))
     design = read_design(searched, settings)
 
@@ -68,7 +69,7 @@ def open_inputs(given: Any, settings: Settings, scratch: Path) -> MatchedTables:
         )
     sides = [
         replace(side, view=replace(side.view, rows=side.view.rows[design.is_kept]))
-        for side in _sides(screened, [*sheets, *annotations], settings)
+        for side in _sides(screened, [*sheets, *own_sheets], settings)
     ]
     return MatchedTables(sides, design, tuple(map(_read_as, tables)), notes, warnings)
 
@@ -109,8 +110,8 @@ def _read_as(table: Table) -> str:
     line = f"{table.title}: {n:,} samples ({table.locate(0)} to {table.locate(n - 1)}), {ids}"
     line += f"; {counted(len(table.positions), 'variable')}"
     line += "" if table.has_header else ", no header"
-    if (sheet := table.annotations) and len(sheet.positions):
-        line += f"; annotations {listed(sheet.names[sheet.positions])}"
+    if (sheet := table.own_sheet) and len(sheet.positions):
+        line += f"; sample columns {listed(sheet.names[sheet.positions])}"
     return line
 
 

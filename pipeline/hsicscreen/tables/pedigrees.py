@@ -131,4 +131,4 @@ def _as_phenotypes(table: Table) -> Table:
     relations = np.flatnonzero([name.upper() in _RELATIONS for name in names])
     sheet = replace(table, names=names, positions=relations)
     traits = replace(sheet, positions=np.setdiff1d(table.positions, [*relations, *columns]))
-    return replace(traits, source=source, identifiers=identifiers, annotations=sheet)
+    return replace(traits, source=source, identifiers=identifiers, own_sheet=sheet)

@@ -27,6 +27,15 @@ class Study:
 
     #: A row per input variable: name, source, position, kind, n, left_out. Kept ones come in
     #: the order of `values`, and their `left_out` is null.
+    #:
+    #: These columns are there if any table knows them, and are null where one does not:
+    #: - chromosome: text, as `chromosomes.common_names` gives it: 1, 2, ..., X, Y, XY, MT.
+    #: - base, end: Int64, the first and last base, from 1. They are equal for a variant. The
+    #:   window of QTLtools and tensorQTL is base - distance to end + distance, on either strand.
+    #: - effect_allele, other_allele: the values count the first.
+    #: - frequency: of the effect allele, among the study's samples.
+    #: - is_variant: whether it comes from a file of genotypes. It is never null.
+    #: - label: text to show beside the name, such as a gene's symbol.
     variables: pd.DataFrame
     values: StoredValues
     n_samples: int

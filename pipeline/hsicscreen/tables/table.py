@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from hsicscreen.errors import InputError
@@ -108,7 +109,9 @@ class Table:
     #: Says where a user finds a sample in the input.
     locate: Callable[[int], str] = lambda sample: f"row {sample + 1}"
     #: What the format says about each sample, such as AnnData's obs.
-    annotations: "Table | None" = None
+    own_sheet: "Table | None" = None
+    #: What is known about the variables: a row for each name. `Study.variables` has the columns.
+    annotations: pd.DataFrame | None = None
     #: How many columns come before the samples, if the format says so.
     n_leading: int | None = None
     #: Which columns were taken for what, if the table was turned. It shows no sample's ID.

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
-from hsicscreen.tables.annotations import judge
 from hsicscreen.tables.identifiers import as_ids, identify, n_distinct, names_ids, whole_numbers
 from hsicscreen.tables.likeness import FEW, columns_per_sample
 from hsicscreen.tables.names import as_names, check_names, counted, listed, matching, shape_of
 from hsicscreen.tables.numerals import matches
 from hsicscreen.tables.pieces import to_dense
+from hsicscreen.tables.sample_columns import judge
 from hsicscreen.tables.spools import Spool
 from hsicscreen.tables.table import Identifiers, Request, Table
 

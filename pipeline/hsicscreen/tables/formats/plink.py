@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hsicscreen.errors import InputError, require
+from hsicscreen.tables.annotations import of_variants
 from hsicscreen.tables.formats.frames import frame_columns
 from hsicscreen.tables.identifiers import as_ids
 from hsicscreen.tables.names import as_names
@@ -49,7 +50,7 @@ def read_bed(path: Path, request: Request) -> Table:
         path, iid_count=len(fam), sid_count=len(bim), num_threads=1
     )
     # The column of centimorgans may be absent.
-    bases = bim[2 if bim.shape[1] == 5 else 3]
+    bases, counted, other = (bim[k] for k in bim.columns[-3:])
     names = as_names(bim[1].mask(bim[1] == ".", bim[0] + ":" + bases))
     families, individuals = (as_ids(pa.array(fam[k].to_numpy(object))) for k in (0, 1))
     ids = pedigree_ids(families, individuals)
@@ -63,7 +64,8 @@ def read_bed(path: Path, request: Request) -> Table:
         lambda positions: RawBatch(bed.read(np.s_[:, positions], dtype="float32").T),
         Identifiers(ids, pedigree=(families, individuals)),
         holds_genotypes=True,
-        annotations=frame_columns(pedigree, request),
+        own_sheet=frame_columns(pedigree, request),
+        annotations=of_variants(bim[0], pd.to_numeric(bases).round(), counted, other),
     )
 
 

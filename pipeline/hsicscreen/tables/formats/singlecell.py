@@ -91,7 +91,7 @@ def _annotated(matrix: Any, obs: pd.DataFrame, genes: pd.Index, request: Request
         identifiers = Identifiers(as_ids(as_string(frames.to_arrow(obs[column]))), column)
     elif not obs.index.equals(pd.RangeIndex(len(obs)).astype(str)):
         identifiers = Identifiers(as_ids(frames.to_arrow(obs.index)))
-    table = replace(table, annotations=frames.frame_columns(obs, request))
+    table = replace(table, own_sheet=frames.frame_columns(obs, request))
     return replace(table, names=as_names(genes), has_header=True, identifiers=identifiers)
 
 
