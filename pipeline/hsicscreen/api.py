@@ -9,7 +9,6 @@ from hsicscreen.run.cluster import is_remote
 from hsicscreen.run.planning import Plan, plan_screen
 from hsicscreen.run.screen import run_screen
 from hsicscreen.settings import Settings, resolve
-from hsicscreen.settings.reading import TABLE_SETTINGS
 from hsicscreen.store.paths import local_path
 from hsicscreen.store.temporary import TemporaryFolder
 
@@ -91,10 +90,9 @@ def _inputs(
 ) -> tuple[dict[str, Any], Settings]:
     """The tables by role, and the settings. Paths are made absolute, for the workers' sake."""
     settings = resolve(options, None if config is None else local_path(config))
-    given = {"table": table} | {role: getattr(settings, role) for role in TABLE_SETTINGS}
+    given = {"table": table} | settings.tables
     tables = {
         role: local_path(value).absolute() if isinstance(value, str | PathLike) else value
         for role, value in given.items()
-        if value is not None or role == "table"
     }
-    return tables, settings.model_copy(update={r: tables.get(r) for r in TABLE_SETTINGS})
+    return tables, settings.model_copy(update={role: tables[role] for role in settings.tables})

@@ -15,6 +15,7 @@ _FILE_ONLY = ("cluster",)
 _METAVARS = {
     "against": "TABLE",
     "samples": "TABLE",
+    "kinship": "FILE",
     "scheduler": "ADDRESS",
     "wait": "SECONDS",
     "int": "N",

@@ -44,7 +44,8 @@ def methods_paragraph(manifest: Manifest, kept: pd.DataFrame) -> str:
         _views() if manifest.has_views else f"Numeric variables were {kernel}.",
         categorical and "Categorical variables were given the delta kernel.",
         gaps and "Each pair used the samples observed in both variables; nothing was imputed.",
-        settings["strata"] and f"Samples were compared only within levels of {settings['strata']}.",
+        settings["strata"]
+        and f"Samples were compared only within levels of {' by '.join(settings['strata'])}.",
         covariates and f"Kernel features were approximately adjusted for {covariates}.",
         f"Effect sizes are normalised HSIC from the {manifest.estimator} estimator, computed"
         f" {'at full rank' if settings['exact'] else 'from low-rank kernel factors'}.",

@@ -12,6 +12,8 @@ class Group(BaseModel):
 
 
 def _as_names(value: Any) -> tuple[str, ...]:
+    if value is None:
+        return ()
     if isinstance(value, str):
         return tuple(name.strip() for name in value.split(",") if name.strip())
     return tuple(map(str, value if hasattr(value, "__iter__") else [value]))

@@ -10,7 +10,7 @@ from typing import Any, Self
 from pydantic import ValidationError, model_validator
 
 from hsicscreen.errors import InputError
-from hsicscreen.settings.reading import TABLE_SETTINGS, Reading
+from hsicscreen.settings.reading import GENOTYPES, TABLE_SETTINGS, Reading
 from hsicscreen.settings.resources import Resources
 from hsicscreen.settings.testing import Testing
 
@@ -38,21 +38,27 @@ class Settings(Resources, Testing, Reading):
     def _check_combinations(self) -> Self:
         if self.bandwidth is not None and self.kernel not in ("gaussian", "laplace"):
             raise ValueError(f"the {self.kernel} kernel takes no bandwidth")
-        if self.estimator == "unbiased" and (self.strata or self.covariates):
+        if self.relating and self.independent_samples:
+            raise ValueError(f"--independent-samples contradicts --{self.relating[0]}")
+        if "kinship" in self.relating[1:]:
+            raise ValueError(f"--kinship cannot be combined with --{self.relating[0]}")
+        adjusted = "strata or covariates" if self.strata or self.covariates else ""
+        adjusted = adjusted or " and ".join(f"--{name}" for name in self.relating)
+        if self.estimator == "unbiased" and adjusted:
             raise ValueError(
-                "no estimator is unbiased once strata or covariates are removed;"
+                f"no estimator is unbiased with {adjusted};"
                 " use the biased estimator, which gives the same p-values"
             )
-        if self.null == "bootstrap" and (self.strata or self.covariates):
+        if self.null == "bootstrap" and adjusted:
             raise ValueError(
-                "the bootstrap does not hold its level with strata or covariates;"
-                " use --null permutation"
+                f"the bootstrap does not hold its level with {adjusted}; use --null permutation"
             )
         return self
 
     def recorded(self) -> dict[str, Any]:
         """The settings that decide the rows, as JSON values. Tables go by their fingerprints."""
-        return self.model_dump(mode="json", exclude={*Resources.model_fields, *TABLE_SETTINGS})
+        plain = self.model_dump(mode="json", exclude={*Resources.model_fields, *TABLE_SETTINGS})
+        return plain | {"kinship": GENOTYPES if self.computes_kinship else None}
 
 
 def resolve(options: Mapping[str, Any], config: str | PathLike[str] | None = None) -> Settings:

@@ -10,7 +10,9 @@ from pydantic import BeforeValidator, Field, ValidationError, field_validator
 from hsicscreen.settings.base import Group, Names
 
 #: Settings that hold a table: a path, or in Python also a frame, an array or an AnnData.
-TABLE_SETTINGS = ("against", "samples")
+TABLE_SETTINGS = ("against", "samples", "kinship")
+#: What --time takes for the table's own order, and --kinship to have it computed.
+ROWS, GENOTYPES = "rows", "genotypes"
 #: These would be wrong for any table but the one that they were given for.
 _FIRST_TABLE_ONLY = ("layer", "skip_lines", "header", "separator")
 #: What --against-layout and --samples-layout may set.
@@ -74,8 +76,14 @@ class Reading(Group):
     id_column: str | None = Field(None, description="The column of sample IDs; found if not given.")
     samples: Any = Field(None, description="A row per sample, holding strata and covariates.")
     keep_samples: Patterns = Field((), description="Only these samples: IDs, patterns or @FILE.")
-    strata: str | None = Field(None, description="Compare samples only within these groups.")
+    strata: Names = Field((), description="Compare samples only within these columns' groups.")
     covariates: Patterns = Field((), description="Columns whose effect is removed before testing.")
+    time: str | None = Field(None, description="The samples are a series in this order, or `rows`.")
+    subject: str | None = Field(None, description="Samples that share this come from one subject.")
+    kinship: Any = Field(None, description="A matrix of relatedness, or `genotypes` to compute it.")
+    independent_samples: bool = Field(
+        False, description="Take the samples as exchangeable, whatever the table suggests."
+    )
     min_samples: int = Field(10, ge=4, description="Pairs that share fewer samples are untested.")
 
     categorical: Patterns = Field((), description="Read these variables as categories.")
@@ -136,8 +144,41 @@ class Reading(Group):
         return getattr(self, f"{role}_layout", {})
 
     @property
+    def tables(self) -> dict[str, Any]:
+        """The tables that were given besides the first, by role."""
+        given = {role: getattr(self, role) for role in TABLE_SETTINGS}
+        if self.computes_kinship:
+            del given["kinship"]
+        return {role: table for role, table in given.items() if table is not None}
+
+    @property
+    def computes_kinship(self) -> bool:
+        return isinstance(self.kinship, str) and self.kinship == GENOTYPES
+
+    @property
+    def relating(self) -> list[str]:
+        """Which of time, subject and kinship are set."""
+        return [name for name in ("time", "subject", "kinship") if getattr(self, name) is not None]
+
+    @property
+    def group_names(self) -> list[str]:
+        """The columns that are asked for as labels of groups of samples."""
+        return [*self.strata, *filter(None, [self.subject])]
+
+    @property
+    def design_names(self) -> list[str]:
+        """The columns that are asked for to describe the samples."""
+        return [*self.group_names, *self.covariates, *filter(None, [self.time])]
+
+    @property
     def skipped_lines(self) -> list[range]:
         return list(map(_as_range, self.skip_lines))
+
+    @field_validator("time", "subject", mode="before")
+    @classmethod
+    def _as_one_name(cls, name: Any) -> Any:
+        """The columns of an array go by their numbers."""
+        return str(name) if type(name) is int else None if str(name) == "" else name
 
     @field_validator("skip_lines")
     @classmethod

@@ -5,7 +5,7 @@ import uuid
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from hsicscreen.errors import InputError
 from hsicscreen.settings import resolve
@@ -69,6 +69,13 @@ class Manifest(BaseModel):
     layout: dict[str, Any] = {}
     #: Seconds by stage.
     timings: dict[str, float] = {}
+
+    @field_validator("settings")
+    @classmethod
+    def _list_the_strata(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        """Formats 1 and 2 have one name, or null."""
+        strata = settings.get("strata") or []
+        return settings | {"strata": [strata] if isinstance(strata, str) else strata}
 
     @property
     def has_views(self) -> bool:

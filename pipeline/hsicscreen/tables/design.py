@@ -1,4 +1,4 @@
-"""Strata and covariates: finding them, and the samples that have them."""
+"""Strata, covariates, times and subjects: finding them, and the samples that have them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,10 +8,10 @@ import pandas as pd
 
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
-from hsicscreen.tables.kinds import CATEGORICAL, MAX_CATEGORIES, NUMERIC, TOO_MANY_CATEGORIES
-from hsicscreen.tables.names import find
-from hsicscreen.tables.pieces import to_dense
-from hsicscreen.tables.variables import View, check_variables
+from hsicscreen.settings.reading import ROWS
+from hsicscreen.statistic.relations import Relations
+from hsicscreen.tables.descriptors import Descriptor, look_up, look_up_one
+from hsicscreen.tables.variables import View
 
 
 @dataclass(frozen=True)
@@ -21,78 +21,92 @@ class DesignColumns:
     strata: np.ndarray | None
     covariates: np.ndarray | None
     covariate_is_categorical: tuple[bool, ...]
+    relations: Relations
     #: The names of the columns that were used, by the reason to leave them out of the screen.
     used: dict[str, list[str]]
     notes: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class _DesignVariable:
-    name: str
-    values: np.ndarray
-    is_categorical: bool
+def read_design(views: Sequence[View], rows: np.ndarray, settings: Settings) -> DesignColumns:
+    """Look each name up in the first of `views` that has it. `rows` are the first table's."""
+    strata = look_up("strata", settings.strata, views)
+    covariates = look_up("covariates", settings.covariates, views)
+    subjects = [look_up_one("subject", settings.subject, views)] if settings.subject else []
+    name = settings.time
+    times = [look_up_one("time", name, views)] if name and name != ROWS else []
 
-    def among(self, is_kept: np.ndarray) -> np.ndarray:
-        values = self.values[is_kept]
-        return pd.factorize(values)[0] if self.is_categorical else values
-
-
-def read_design(views: Sequence[View], settings: Settings) -> DesignColumns:
-    """Look each name up in the first of `views` that has it."""
-    strata = _look_up("strata", [settings.strata] if settings.strata else [], views)
-    covariates = _look_up("covariates", settings.covariates, views)
-    if len(strata) > 1:
-        raise InputError(f"--strata takes one column, but {settings.strata!r} matches several.")
-
-    is_kept, notes = np.ones(len(views[0].rows), bool), []
-    for column in (*strata, *covariates):
-        is_kept &= ~np.isnan(column.values)
-    if n_lacking := (~is_kept).sum():
-        notes.append(f"Samples dropped for lack of a stratum or a covariate: {n_lacking:,}.")
-    if strata:
-        codes = strata[0].among(is_kept)
+    stratum, subject = crossed(strata), crossed(subjects)
+    time = times[0].times() if times else rows.astype(np.float64) if name else None
+    read = [column.covariate() for column in covariates]
+    is_kept, notes = _complete(
+        len(rows),
+        {
+            "a stratum or a covariate": [stratum, *(values for values, _ in read)],
+            "a time": [time],
+            "a subject": [subject],
+        },
+    )
+    if stratum is not None:
+        codes = pd.factorize(stratum[is_kept])[0]
         is_alone = np.bincount(codes)[codes] == 1
         is_kept[np.flatnonzero(is_kept)[is_alone]] = False
         if is_alone.any():
             notes.append(f"Samples dropped for being alone in their stratum: {is_alone.sum():,}.")
-    matrix = np.array([column.among(is_kept) for column in covariates], np.float64)
+
+    stratum, subject = _codes(stratum, is_kept), _codes(subject, is_kept)
+    relations = Relations(subject=subject)
+    if time is not None:
+        series = stratum if subject is None else subject
+        relations = Relations(time[is_kept], series, subject)
+        _check_no_repeats(relations, settings)
+    matrix = [_codes(values, is_kept) if is_coded else values[is_kept] for values, is_coded in read]
+    used = {"strata": strata, "a covariate": covariates, "the time": times, "the subject": subjects}
     return DesignColumns(
         is_kept=is_kept,
-        strata=strata[0].among(is_kept) if strata else None,
-        covariates=matrix.T.copy() if covariates else None,
-        covariate_is_categorical=tuple(column.is_categorical for column in covariates),
-        used={
-            "used as strata": [column.name for column in strata],
-            "used as a covariate": [column.name for column in covariates],
-        },
+        strata=stratum,
+        covariates=np.array(matrix, np.float64).T.copy() if covariates else None,
+        covariate_is_categorical=tuple(is_coded for _, is_coded in read),
+        relations=relations,
+        used={f"used as {use}": [each.name for each in columns] for use, columns in used.items()},
         notes=tuple(notes),
     )
 
 
-def _look_up(option: str, patterns: Sequence[str], views: Sequence[View]) -> list[_DesignVariable]:
-    check_variables(views, patterns, option)
-    hits = [find(view.names, patterns) for view in views]
-    columns: dict[tuple[int, int], _DesignVariable] = {}
-    for pattern in patterns:
-        index = next(k for k, found in enumerate(hits) if pattern in found)
-        view, found = views[index], hits[index][pattern]
-        if len(found) > 1 and view.names[found[0]] == pattern:
-            raise InputError(f"{view.table.title} has {len(found)} variables named {pattern!r}.")
-        columns |= {(index, k): _read(view, k, option) for k in found}
-    return list(columns.values())
+def crossed(columns: Sequence[Descriptor]) -> np.ndarray | None:
+    """A code for each combination of labels, and NaN where any is missing."""
+    codes = None
+    for labels in (column.labels() for column in columns):
+        if codes is not None:
+            combined = pd.factorize(codes * len(labels) + labels)[0]
+            labels = np.where(combined < 0, np.nan, combined)
+        codes = labels
+    return codes
 
 
-def _read(view: View, variable: int, option: str) -> _DesignVariable:
-    batch = view.read(view.table.positions[[variable]])
-    subject, kind = view.subject(batch, 0), batch.kinds[0]
-    if batch.problems.get(0) != TOO_MANY_CATEGORIES:
-        view.check(batch, np.array([True]))
-    if option != "strata" and len(batch.labels.get(0, ())) > MAX_CATEGORIES:
-        raise InputError(f"{subject} {TOO_MANY_CATEGORIES}")
-    if kind not in (NUMERIC, CATEGORICAL):
-        raise InputError(
-            f"{subject} is of the kind {kind!r}, so it cannot be a covariate. If its values are"
-            " labels, name it in --categorical."
-        )
-    values = to_dense(batch.values)[0].astype(np.float64)
-    return _DesignVariable(view.names[variable], values, kind == CATEGORICAL)
+def _codes(labels: np.ndarray | None, is_kept: np.ndarray) -> np.ndarray | None:
+    return None if labels is None else pd.factorize(labels[is_kept])[0]
+
+
+def _complete(n: int, needs: dict[str, list[np.ndarray | None]]) -> tuple[np.ndarray, list[str]]:
+    """The samples that lack nothing, and a note on the rest."""
+    is_kept, notes = np.ones(n, bool), []
+    for need, columns in needs.items():
+        before = is_kept.sum()
+        for values in columns:
+            is_kept &= values is None or ~np.isnan(values)
+        if n_lacking := before - is_kept.sum():
+            notes.append(f"Samples dropped for lack of {need}: {n_lacking:,}.")
+    return is_kept, notes
+
+
+def _check_no_repeats(relations: Relations, settings: Settings) -> None:
+    moments = pd.DataFrame({"time": relations.time, "series": relations.series})
+    if not (n_repeats := moments.duplicated().sum()):
+        return
+    where = " of their subject" if settings.subject else " of their stratum" * bool(settings.strata)
+    raise InputError(
+        f"{n_repeats:,} samples have the same {settings.time!r} as another{where}, so they have no"
+        " order in time. If several series run side by side, name the column that tells them apart"
+        " in --subject. Otherwise keep or average one row for each time, or sort the table and pass"
+        f" --time {ROWS}."
+    )

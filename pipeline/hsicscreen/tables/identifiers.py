@@ -41,7 +41,7 @@ def candidates(names: np.ndarray, positions: np.ndarray, settings: Settings) -> 
     """The columns that may turn out to hold IDs, likeliest first."""
     if len(asked := positions[names[positions] == settings.id_column]):
         return [asked[0]]
-    used = {settings.strata, *settings.covariates, *settings.target}
+    used = {*settings.strata, *settings.covariates, *settings.target}
     used.update(settings.categorical, settings.numeric)
     leading = positions[: 2 if len(positions) and _BLANK.fullmatch(names[positions[0]]) else 1]
     certain = [position for position in positions if _CERTAIN.fullmatch(names[position])]

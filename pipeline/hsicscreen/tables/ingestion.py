@@ -27,6 +27,7 @@ def ingest(table: Any, settings: Settings, directory: Path) -> Study:
         inputs = open_inputs(table, settings, Path(scratch))
         sides, design = inputs.sides, inputs.design
         n_samples = int(design.is_kept.sum())
+        relations = inputs.relations()
         sieves = [Sieve(side, design.used) for side in sides]
         kept = (values for sieve in sieves for values in sieve.kept_values())
         values = StoredValues.write(directory, n_samples, kept)
@@ -43,6 +44,7 @@ def ingest(table: Any, settings: Settings, directory: Path) -> Study:
         covariates=design.covariates,
         covariate_is_categorical=design.covariate_is_categorical,
         covariate_names=tuple(design.used["used as a covariate"]),
+        relations=relations,
         read_as=inputs.read_as,
         notes=(*inputs.notes, *(f"The target {t.name!r} is left out: {t.left_out}." for t in lost)),
         warnings=inputs.warnings,

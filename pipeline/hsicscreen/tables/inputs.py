@@ -10,10 +10,13 @@ import pandas as pd
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
 from hsicscreen.settings.reading import TABLE_SETTINGS
+from hsicscreen.statistic.relations import Relations
 from hsicscreen.tables.alignment import align
 from hsicscreen.tables.annotations import with_common_chromosomes
+from hsicscreen.tables.descriptors import keys_of
 from hsicscreen.tables.design import DesignColumns, read_design
 from hsicscreen.tables.formats import is_path, open_table
+from hsicscreen.tables.kinship import check_related_size, read_matrix
 from hsicscreen.tables.names import check_names, counted, distinct, find, listed, matching
 from hsicscreen.tables.pedigrees import with_pedigrees
 from hsicscreen.tables.table import Request, Table
@@ -44,6 +47,13 @@ class MatchedTables:
     read_as: tuple[str, ...]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
+    kinship: View | None
+
+    def relations(self) -> Relations:
+        if self.kinship is None:
+            return self.design.relations
+        matrix = read_matrix(self.kinship.table, self.kinship.rows[self.design.is_kept])
+        return replace(self.design.relations, kinship=matrix)
 
 
 def open_inputs(given: Any, settings: Settings, scratch: Path) -> MatchedTables:
@@ -55,11 +65,18 @@ def open_inputs(given: Any, settings: Settings, scratch: Path) -> MatchedTables:
     alignment = align(tables, [settings.for_table(role).keep_samples for role in by_role])
     views = [View(t, rows, settings) for t, rows in zip(tables, alignment.rows, strict=True)]
     n_screened = 1 if settings.against is None else 2
+    kinship = views.pop() if "kinship" in by_role else None
     screened, sheets = views[:n_screened], views[n_screened:]
     own_sheets = [replace(v, table=v.table.own_sheet) for v in views if v.table.own_sheet]
-    searched = [*sheets, *screened, *own_sheets]
+    searched = [*sheets, *screened, *own_sheets, *map(keys_of, views)]
     warnings = (*alignment.warnings, *_check_options(searched, settings))
-    design = read_design(searched, settings)
+    design = read_design(searched, views[0].rows, settings)
+    if "kinship" in settings.relating:
+        check_related_size(tables[0].title, design.is_kept.sum())
+    if settings.computes_kinship:
+        if not any(view.table.holds_genotypes for view in screened):
+            raise InputError("--kinship genotypes needs a table of genotypes, such as PLINK's.")
+        design = replace(design, relations=Relations(kinship_from_genotypes=True))
 
     notes = (*(note for table in tables for note in table.notes), *alignment.notes, *design.notes)
     if (n_kept := design.is_kept.sum()) < settings.min_samples:
@@ -71,7 +88,7 @@ def open_inputs(given: Any, settings: Settings, scratch: Path) -> MatchedTables:
         replace(side, view=replace(side.view, rows=side.view.rows[design.is_kept]))
         for side in _sides(screened, [*sheets, *own_sheets], settings)
     ]
-    return MatchedTables(sides, design, tuple(map(_read_as, tables)), notes, warnings)
+    return MatchedTables(sides, design, tuple(map(_read_as, tables)), notes, warnings, kinship)
 
 
 def _open_tables(given: Any, settings: Settings, scratch: Path) -> dict[str, Table]:
@@ -91,6 +108,8 @@ def _open_tables(given: Any, settings: Settings, scratch: Path) -> dict[str, Tab
         tables["samples"] = opened(settings.samples, "samples", "columns")
         if _lies_on_its_side(tables["samples"], settings):
             tables["samples"] = opened(settings.samples, "samples", "rows")
+    if "kinship" in settings.tables:
+        tables["kinship"] = opened(settings.kinship, "kinship", "columns")
     return tables
 
 
@@ -117,7 +136,7 @@ def _read_as(table: Table) -> str:
 
 def _lies_on_its_side(sheet: Table, settings: Settings) -> bool:
     """Whether the names wanted from a sample sheet label its rows, as Matrix eQTL's do."""
-    wanted = [*filter(None, [settings.strata]), *settings.covariates]
+    wanted = settings.design_names
     if sheet.identifiers.ids is None or find(sheet.names, wanted):
         return False
     return bool(find(sheet.identifiers.ids.drop_null().to_numpy(zero_copy_only=False), wanted))

@@ -20,7 +20,9 @@ TRUTHS = ("False", "True")
 
 #: Each category adds one to the rank of a variable's factor, and so to the cost of its pairs.
 MAX_CATEGORIES = 1000
-TOO_MANY_CATEGORIES = f"has over {MAX_CATEGORIES:,} categories, which only --strata may have."
+TOO_MANY_CATEGORIES = (
+    f"has over {MAX_CATEGORIES:,} categories, which only strata and subjects may have."
+)
 #: This many different values may be categories even if few of them repeat, or if they are doses
 #: such as 10mg. More are free text, or measurements.
 _FEW_LEVELS = 8

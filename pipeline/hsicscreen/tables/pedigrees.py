@@ -93,7 +93,7 @@ def _has_iids(table: Table, fids: pa.Array, iids: pa.Array, tables: Sequence[Tab
 
 def _look_like_ids(table: Table, fids: pa.Array, iids: pa.Array, settings: Settings) -> bool:
     """Whether a table shows by itself that its first two columns are FID and IID."""
-    named = {settings.strata, *settings.covariates, *settings.target}
+    named = {*settings.design_names, *settings.target}
     if {"0", "1"} & named.union(settings.numeric, settings.categorical):
         return False
     if _SUFFIX.search(table.title):

@@ -81,6 +81,8 @@ class Identifiers:
     spare: dict[str, pa.Array] = field(default_factory=dict)
     #: PLINK's FID and IID, or else two unnamed first columns, which may prove to be those.
     pedigree: tuple[pa.Array, pa.Array] | None = None
+    #: The name and the typed values of each level of a frame's index, unless it only counts rows.
+    levels: tuple[tuple[str, pa.Array], ...] = ()
 
     @property
     def are_real(self) -> bool:

@@ -51,15 +51,17 @@ class View:
         for name in names[is_numeric & (wanted == CATEGORICAL)]:
             raise InputError(f"{name!r} is in both --categorical and --numeric.")
         wanted[is_numeric] = NUMERIC
-        wanted[matching(names, [settings.strata] if settings.strata else [])] = CATEGORICAL
+        wanted[matching(names, settings.group_names)] = CATEGORICAL
         return wanted
 
     def batches(self, positions: np.ndarray) -> Iterator[Batch]:
         has_categories = bool((self._wanted[positions] == CATEGORICAL).any())
         return map(self.read, self.table.batches(positions, dense=has_categories))
 
-    def read(self, positions: np.ndarray) -> Batch:
-        block, wanted = self.table.read(positions), self._wanted[positions]
+    def read(self, positions: np.ndarray, kind: str | None = None) -> Batch:
+        """Some variables, all of one `kind` if that is given."""
+        block = self.table.read(positions)
+        wanted = self._wanted[positions] if kind is None else np.full(len(positions), kind, object)
         is_whole = np.array_equal(self.rows, np.arange(self.table.n_samples))
         values = block.numbers if is_whole else block.numbers[:, self.rows]
         kinds = np.full(len(positions), NUMERIC, dtype=object)

@@ -168,6 +168,8 @@ def identify_typed(
         is_counting = names == ("",) and arrays[0].type.id in _PLAIN
         if is_counting and np.array_equal(arrays[0], np.arange(table.n_samples)):
             table, index = replace(table, identifiers=Identifiers(numbering=index[1])), None
+        else:
+            table = replace(table, identifiers=Identifiers(levels=tuple(levels)))
     return identify(table, lambda position: as_text(column(position)), settings, index)
 
 

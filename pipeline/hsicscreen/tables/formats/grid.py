@@ -84,7 +84,7 @@ class _Grid:
         self._spool = Spool(request.scratch, len(self._spooled), keeps_placeholders=is_turned)
         self._numerals = numerals
         # Labels keep their spelling, whether the header names them or a row's name does.
-        asked = [*request.settings.categorical, *filter(None, [request.settings.strata])]
+        asked = [*request.settings.categorical, *request.settings.group_names]
         self._is_label = matching(names, () if is_turned else asked)
         self._asked_of_rows = asked if is_turned else ()
         self._are_label_rows: list[np.ndarray] = []
