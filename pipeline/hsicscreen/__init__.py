@@ -8,7 +8,7 @@ from hsicscreen.errors import InputError, RunError
 if TYPE_CHECKING:
     from hsicscreen.api import plan, screen
     from hsicscreen.pair import hsic, hsic_test
-    from hsicscreen.results import Result, load
+    from hsicscreen.result import Result, load
     from hsicscreen.selection import HSICLasso, hsic_classif, hsic_regression  # noqa: F401
 
 __version__ = "0.2.0"
@@ -20,8 +20,8 @@ _HOMES = {
     "plan": "api",
     "hsic": "pair",
     "hsic_test": "pair",
-    "Result": "results",
-    "load": "results",
+    "Result": "result",
+    "load": "result",
     # These need scikit-learn, so `import *` leaves them out.
     "HSICLasso": "selection",
     "hsic_classif": "selection",

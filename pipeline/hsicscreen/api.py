@@ -4,7 +4,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from hsicscreen.errors import InputError
-from hsicscreen.results import Result
+from hsicscreen.result import Result
 from hsicscreen.run.cluster import is_remote
 from hsicscreen.run.planning import Plan, plan_screen
 from hsicscreen.run.screen import run_screen

@@ -1,5 +1,1 @@
-"""A finished screen: its lazy result, plots, report and exports."""
-
-from hsicscreen.results.result import Result, load
-
-__all__ = ["Result", "load"]
+"""A finished screen: its rows, queries, plots, report and exports."""

@@ -37,6 +37,7 @@ def make_blocks(job: Job, run: Runner) -> None:
     whole = Described(
         np.vstack([part.depths for part in parts]),
         np.hstack([part.bandwidth for part in parts]),
+        np.hstack([part.n_uncommon for part in parts]),
         max(part.block_bytes for part in parts),
     )
     job.scratch.save(DESCRIBED, whole)
@@ -75,7 +76,9 @@ def _make(
     rows = (row for k in starts for row in values.read(k, min(k + starts.step, span.stop)))
     block = make_block(rows, categorical.tolist(), recipe, design)
     scratch.save(key, block)
-    return Described(block.features.depths, block.bandwidth, scratch.size(key))
+    return Described(
+        block.features.depths, block.bandwidth, block.marginals.n_uncommon, scratch.size(key)
+    )
 
 
 def _factor(scratch: Scratch, number: int, recipe: Recipe) -> int:

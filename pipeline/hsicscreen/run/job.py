@@ -29,6 +29,7 @@ class Described:
     #: (variables, depths): the features that the test uses.
     depths: np.ndarray
     bandwidth: np.ndarray
+    n_uncommon: np.ndarray
     #: Of the largest block.
     block_bytes: int
 

@@ -83,6 +83,7 @@ def write_summaries(scratch: Scratch, variables: pd.DataFrame) -> None:
     described, adjusted = scratch.load(DESCRIBED), scratch.load(OUTCOME).adjusted
     screened = variables.index[variables["left_out"].isna()]
     listing = variables.drop(columns="left_out").assign(
+        n_uncommon=pd.Series(described.n_uncommon, screened, "Int64"),
         bandwidth=pd.Series(described.bandwidth, screened),
         rank=pd.Series(described.depths[:, -1], screened, "Int32"),
         left_out=variables["left_out"].astype("string"),
