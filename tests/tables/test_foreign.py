@@ -36,10 +36,9 @@ def refusal(read):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("t.vcf", "##fileformat=VCFv4.2\n" + VCF, "VCF.*plink2 --vcf"),
-        ("t.vcf.gz", gzip.compress(b"##fileformat=VCFv4.2\n" + VCF.encode(), mtime=0), "VCF"),
-        ("t.txt", VCF, "VCF"),
-        ("t", gzip.compress(b"BCF\2\2", mtime=0), "BCF"),
+        ("t.txt", VCF, "VCF.*##fileformat"),
+        ("t.vcf", "\N{BYTE ORDER MARK}##fileformat=VCFv4.2\n" + VCF, "byte order mark"),
+        ("t", gzip.compress(b"BCF\4", mtime=0), "BCF"),
         ("t.pgen", b"\x6c\x1b\x10", "pgen"),
         ("t.bgen", b"\x14\0\0\0", "BGEN"),
         ("t.ped.gz", gzip.compress(b"f i 0 0 1 2 A G\n", mtime=0), "ped.*plink2 --pedmap"),

@@ -2,29 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hsicscreen.tables.chromosomes import common_names
 from hsicscreen.tables.table import Table
-
-
-def of_places(chromosomes: Any, bases: Any, ends: Any) -> pd.DataFrame:
-    """The annotations of variables that each cover some bases, which are counted from 1."""
-    spans = pd.DataFrame({"base": np.asarray(bases), "end": np.asarray(ends)}, dtype="Int64")
-    spans.insert(0, "chromosome", np.asarray(chromosomes, object))
-    return spans
-
-
-def of_variants(chromosomes: Any, bases: Any, counted: Any, other: Any) -> pd.DataFrame:
-    """The annotations of genotypes. A position of 0 is unknown."""
-    known = np.where(np.asarray(bases) > 0, bases, np.nan)
-    alleles = {"effect_allele": counted, "other_allele": other}
-    return of_places(chromosomes, known, known).assign(
-        **{name: np.asarray(column, object) for name, column in alleles.items()}
-    )
 
 
 def with_common_chromosomes(tables: Sequence[Table]) -> list[Table]:

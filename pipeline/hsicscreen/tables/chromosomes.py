@@ -24,7 +24,7 @@ def common_names(tables: Sequence[Iterable[str]]) -> dict[str, str | None]:
     >>> common_names([["23", "X"]])
     {'23': '23', 'X': 'X'}
     """
-    each = [{spelling: _plain(spelling) for spelling in table} for table in tables]
+    each = [{spelling: plain_name(spelling) for spelling in table} for table in tables]
     codes = {} if any(_has_more_autosomes({*names.values()}) for names in each) else _CODES
     return {
         spelling: None if name in _UNPLACED else codes.get(name, name)
@@ -33,7 +33,8 @@ def common_names(tables: Sequence[Iterable[str]]) -> dict[str, str | None]:
     }
 
 
-def _plain(spelling: str) -> str:
+def plain_name(spelling: str) -> str:
+    """A chromosome without its prefix."""
     name = spelling.strip()
     name = name[prefix.end() :] if (prefix := _PREFIX.match(name)) else name
     return str(int(name)) if name.isdecimal() else _NAMES.get(name.upper(), name)

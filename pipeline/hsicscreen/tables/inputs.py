@@ -1,6 +1,7 @@
 """The tables of a screen: opened, matched, and split into the sides to be tested."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from hsicscreen.tables.formats import is_path, open_table
 from hsicscreen.tables.kinship import check_related_size, read_matrix
 from hsicscreen.tables.names import check_names, counted, distinct, find, listed, matching
 from hsicscreen.tables.pedigrees import with_pedigrees
+from hsicscreen.tables.sheets import upright_sheet
 from hsicscreen.tables.table import Request, Table
 from hsicscreen.tables.variables import View, check_variables
 
@@ -105,9 +107,8 @@ def _open_tables(given: Any, settings: Settings, scratch: Path) -> dict[str, Tab
         orientation = settings.against_variables_in or settings.variables_in
         tables["against"] = opened(settings.against, "against", orientation)
     if settings.samples is not None:
-        tables["samples"] = opened(settings.samples, "samples", "columns")
-        if _lies_on_its_side(tables["samples"], settings):
-            tables["samples"] = opened(settings.samples, "samples", "rows")
+        open_sheet = partial(opened, settings.samples, "samples")
+        tables["samples"] = upright_sheet(open_sheet, list(tables.values()), settings)
     if "kinship" in settings.tables:
         tables["kinship"] = opened(settings.kinship, "kinship", "columns")
     return tables
@@ -132,14 +133,6 @@ def _read_as(table: Table) -> str:
     if (sheet := table.own_sheet) and len(sheet.positions):
         line += f"; sample columns {listed(sheet.names[sheet.positions])}"
     return line
-
-
-def _lies_on_its_side(sheet: Table, settings: Settings) -> bool:
-    """Whether the names wanted from a sample sheet label its rows, as Matrix eQTL's do."""
-    wanted = settings.design_names
-    if sheet.identifiers.ids is None or find(sheet.names, wanted):
-        return False
-    return bool(find(sheet.identifiers.ids.drop_null().to_numpy(zero_copy_only=False), wanted))
 
 
 def _check_id_column(tables: list[Table], name: str | None) -> None:

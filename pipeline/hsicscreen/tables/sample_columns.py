@@ -15,7 +15,7 @@ from hsicscreen.tables.names import shape_of
 from hsicscreen.tables.table import Table
 
 #: These settle a doubt that a column's values or place have raised, and nothing else.
-_USUAL_NAMES = re.compile(
+USUAL_NAMES = re.compile(
     r"#?(chr|chrom|chromosome|start|end|stop|pos|position|\(c\)m|length|width|total|sum"
     r"|mean|average|(gene|entrez)[ _.]?(gene)?[ _.]?(id|length))",
     re.IGNORECASE,
@@ -38,7 +38,7 @@ def judge(table: Table, columns: np.ndarray, *, are_picked: bool) -> tuple[np.nd
     # Where nothing else names the variables, a first column that is named apart may do so.
     if likeness.is_apart[0] and not likeness.follows_profile[0] and likeness.is_whole[0]:
         is_doubtful[0] |= table.names[columns[0]] in table.identifiers.spare
-    doubtful = filterfalse(_USUAL_NAMES.fullmatch, table.names[columns[is_doubtful]])
+    doubtful = filterfalse(USUAL_NAMES.fullmatch, table.names[columns[is_doubtful]])
     return columns[is_inside & ~is_doubtful], list(doubtful)
 
 

@@ -1,4 +1,4 @@
-"""Input that arrives sample by sample, turned on disk so that it can be read by variable."""
+"""Input that arrives in its own order, kept on disk so that it can be read by variable."""
 
 from pathlib import Path
 from tempfile import mkdtemp
@@ -59,6 +59,27 @@ class Spool:
         indices = pa.array(codes.ravel(), from_pandas=True).cast(pa.int64())
         text, n = pa.concat_arrays(vocabulary).take(indices), self._edges[-1]
         return RawBatch(numbers, {row: text.slice(k * n, n) for k, row in enumerate(rows.tolist())})
+
+
+class RowSpool:
+    """Numbers that arrive variable by variable, from a file that can only be read in order."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._directory = Path(mkdtemp(dir=scratch))
+        self._edges = [0]
+
+    def append(self, numbers: np.ndarray) -> None:
+        """Add a (variables, samples) matrix."""
+        save(self._directory / str(len(self._edges) - 1), numbers)
+        self._edges.append(self._edges[-1] + len(numbers))
+
+    def __call__(self, positions: np.ndarray) -> RawBatch:
+        pieces = np.searchsorted(self._edges, positions, side="right") - 1
+        parts = [
+            load_dense(self._directory / str(k), positions[pieces == k] - self._edges[k])
+            for k in np.unique(pieces)
+        ]
+        return RawBatch(parts[0] if len(parts) == 1 else np.concatenate(parts))
 
 
 class SparseSpool:

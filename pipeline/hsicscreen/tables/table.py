@@ -132,8 +132,7 @@ class Table:
 
     def batches(self, positions: np.ndarray, *, dense: bool = False) -> list[np.ndarray]:
         """Split positions into runs that are comfortable to hold in memory."""
-        stored = max(1, self.n_samples * (1 if dense else self.density))
-        step = int(np.clip(BLOCK_VALUES // stored, 1, BLOCK_VARIABLES))
+        step = variables_per_batch(self.n_samples * (1 if dense else self.density))
         return [positions[start : start + step] for start in range(0, len(positions), step)]
 
 
@@ -177,6 +176,10 @@ class Request:
     def remedy(self, *options: str) -> str:
         """The end of a sentence that asks the user to edit a file."""
         return f", or pass {' or '.join(map(self.option, options))}."
+
+
+def variables_per_batch(n_stored: float) -> int:
+    return int(np.clip(BLOCK_VALUES // max(1, n_stored), 1, BLOCK_VARIABLES))
 
 
 def check_size(title: str, n_samples: int, n_variables: int) -> None:

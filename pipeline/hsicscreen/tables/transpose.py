@@ -42,7 +42,9 @@ def transpose(table: Table, request: Request) -> Table:
             f"{table.title} seems to hold genotype probabilities, in {size} columns for each"
             f" sample. {TO_DOSAGES}"
         )
-    samples, doubtful = judge(table, offered, are_picked=len(picked) > 0)
+    # A sheet's rows are unlike each other, and its IDs will tell which columns are samples.
+    are_picked = len(picked) > 0 or request.role == "samples"
+    samples, doubtful = judge(table, offered, are_picked=are_picked)
     label, names = _variable_names(table, np.setdiff1d(unskipped, samples), request)
     if doubtful := [name for name in doubtful if name != label]:
         raise _in_doubt(table, doubtful, request)
@@ -63,7 +65,7 @@ def transpose(table: Table, request: Request) -> Table:
     )
     if not table.has_header and label is not None:
         # The IDs may then be one of the rows.
-        turned = identify(turned, partial(_as_labels, turned), settings, None)
+        turned = identify(turned, partial(as_labels, turned), settings, None)
     ids_in = "the header" if table.has_header else repr(turned.identifiers.column)
     span = f" (columns {samples[0] + 1:,} to {samples[-1] + 1:,})" if len(samples) else ""
     parts = [
@@ -105,7 +107,7 @@ def _variable_names(
     if text is None or (label in table.names[1:] and label != request.settings.id_column):
         options = [] if text is None else [(_fitness(str(label), text, False), label, text)]
         for column in annotations[:_SEARCHED_COLUMNS]:
-            if (labels := _as_labels(table, column)) is not None:
+            if (labels := as_labels(table, column)) is not None:
                 name = table.names[column]
                 is_first = column == table.positions[0] and shape_of(name) == name
                 options.append((_fitness(name, labels, is_first), name, labels))
@@ -115,7 +117,7 @@ def _variable_names(
     return label, as_names(name or "" for name in text.to_pylist())
 
 
-def _as_labels(table: Table, column: int) -> pa.Array | None:
+def as_labels(table: Table, column: int) -> pa.Array | None:
     """A column as text, unless it holds fractions."""
     if (typed := table.identifiers.spare.get(table.names[column])) is not None:
         return None if matches(typed, r"^-?\d*[.,]\d+$").mean() > 0.5 else typed

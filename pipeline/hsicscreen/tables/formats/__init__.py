@@ -1,11 +1,22 @@
 """A reader for each format, and the choice among them."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from hsicscreen.errors import InputError
-from hsicscreen.tables.formats import columnar, delimited, excel, foreign, frames, plink, singlecell
+from hsicscreen.tables.formats import (
+    columnar,
+    delimited,
+    excel,
+    foreign,
+    frames,
+    phenotypes,
+    plink,
+    singlecell,
+    vcf,
+)
 from hsicscreen.tables.table import Request, Table, check_size, unreadable
 from hsicscreen.tables.transpose import transpose
 
@@ -72,11 +83,13 @@ def open_table(given: Any, request: Request) -> Table:
     with unreadable(request.title):
         given = resolve_table(given)
         reader = _reader_of(given)
+        is_bed = phenotypes.is_phenotype_bed(given)
+        request = replace(request, variables_in="rows") if is_bed else request
         table = reader(given, request)
         check_size(table.title, table.n_samples, len(table.positions))
         is_oriented = reader in (*_ORIENTED.values(), singlecell.read_anndata, frames.read_vector)
-        if request.variables_in == "rows" and not is_oriented:
-            table = transpose(table, request)
+        if request.variables_in == "rows" and not (is_oriented or table.holds_genotypes):
+            table = (phenotypes.turn if is_bed else transpose)(table, request)
     if not table.n_samples or not len(table.positions):
         raise InputError(f"{table.title} has no {'variables' if table.n_samples else 'samples'}.")
     return table.with_blanks_named()
@@ -90,4 +103,4 @@ def _reader_of(table: Any) -> Any:
     suffix = ".mtx" if table.name.lower().endswith(".mtx.gz") else table.suffix.lower()
     if suffix == ".bed" and not plink.is_bed(table):
         return delimited.read_text
-    return _READERS.get(suffix, delimited.read_text)
+    return _READERS.get(suffix) or (vcf.read_vcf if vcf.is_vcf(table) else delimited.read_text)

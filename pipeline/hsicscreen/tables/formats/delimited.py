@@ -7,6 +7,7 @@ import io
 import lzma
 import re
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -28,6 +29,10 @@ _SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "spaces
 #: Characters handled at once, and the least lines, however long, that show a table's layout.
 _BATCH_CHARACTERS = 4_000_000
 _BATCH_LINES = 8
+#: Enough to pass the comments that open an ARFF file.
+_HEAD_BYTES = 2**16
+#: BCF and R's files are compressed without saying so in their names.
+_GZIP = b"\x1f\x8b"
 #: Lines that decide the separator.
 _SNIFFED_LINES = 100
 #: What is left if text is not UTF-8: Unicode with a mark, and the code pages of Windows.
@@ -116,6 +121,15 @@ def open_bytes(path: Path) -> Any:
         ".zst": lambda path: io.BufferedReader(pa.input_stream(path, compression="zstd")),
     }
     return openers.get(path.suffix.lower(), lambda path: path.open("rb"))(path)
+
+
+def head_of(path: Path) -> bytes:
+    """The first bytes of a file, unpacked."""
+    with open_bytes(path) as file:
+        head = file.read(_HEAD_BYTES)
+    if head.startswith(_GZIP):
+        return zlib.decompressobj(wbits=31).decompress(head, _HEAD_BYTES)
+    return head
 
 
 def _next_lines(file: IO[str], first: int, request: Request) -> list[str]:

@@ -2,17 +2,11 @@
 
 import os
 import re
-import zlib
 from pathlib import Path
 
 from hsicscreen.errors import InputError
-from hsicscreen.tables.formats.delimited import open_bytes
+from hsicscreen.tables.formats.delimited import head_of
 from hsicscreen.tables.transpose import TO_DOSAGES
-
-#: Enough to pass the comments that open an ARFF file.
-_HEAD_BYTES = 2**16
-#: BCF and R's files are compressed without saying so in their names.
-_GZIP = b"\x1f\x8b"
 
 _PLINK = "Run `plink2 {} --max-alleles 2 --make-bed --out genotypes`, and pass genotypes.bed."
 _PANDAS = 'In Python, run `{}.to_parquet("table.parquet")`.'
@@ -21,9 +15,12 @@ _EXPORT = "Save the table as Parquet or CSV."
 
 #: A pattern for the file's suffix, a space and its first bytes; the format's name; what to do.
 _FILES = (
-    (rb"\S* ##fileformat=VCF", "VCF", _PLINK.format("--vcf FILE")),
-    (rb"\S* (##.*\n)*#CHROM\tPOS\t.*\tFORMAT\t", "VCF", _PLINK.format("--vcf FILE")),
-    (rb"\.bcf |\S* BCF[\x02\x04]", "BCF", _PLINK.format("--bcf FILE")),
+    (
+        rb"\S* (?s:.*\n)?#CHROM\sPOS\sID\sREF\sALT\sQUAL\s",
+        "VCF that does not start with ##fileformat",
+        "Make ##fileformat=VCFv4.2 its first line, and save it with no byte order mark.",
+    ),
+    (rb"\S* BCF\x04", "the BCF of samtools 0.1", "Convert it to VCF with bcftools 0.1."),
     (rb"\.pgen ", "PLINK 2's pgen", _PLINK.format("--pfile PREFIX")),
     (rb"\.bgen ", "BGEN", _PLINK.format("--bgen FILE ref-first --sample SAMPLES")),
     (rb"\.ped (?!#|(?i:fid))", "PLINK's ped", _PLINK.format("--pedmap PREFIX")),
@@ -75,12 +72,8 @@ def refuse(path: Path) -> None:
             if any(path.rglob(marker)) or any(map(any, around)):
                 raise InputError(f"{path} holds or is part of {name}, which is not read. {advice}")
         return
-    with open_bytes(path) as file:
-        head = file.read(_HEAD_BYTES)
-    if head.startswith(_GZIP):
-        head = zlib.decompressobj(wbits=31).decompress(head, _HEAD_BYTES)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    start = os.fsencode(suffix.replace(" ", "")) + b" " + head
+    start = os.fsencode(suffix.replace(" ", "")) + b" " + head_of(path)
     for pattern, name, advice in _FILES:
         if re.match(pattern, start):
             raise InputError(f"{path.name} is in a format that is not read: {name}. {advice}")

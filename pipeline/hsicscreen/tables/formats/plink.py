@@ -1,6 +1,7 @@
 """PLINK 1 genotypes, as counts of the first allele."""
 
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,9 @@ import pandas as pd
 import pyarrow as pa
 
 from hsicscreen.errors import InputError, require
-from hsicscreen.tables.annotations import of_variants
 from hsicscreen.tables.formats.frames import frame_columns
+from hsicscreen.tables.formats.genotypes import VARIANT_FIELDS, genotype_table
 from hsicscreen.tables.identifiers import as_ids
-from hsicscreen.tables.names import as_names
 from hsicscreen.tables.pedigrees import pedigree_ids
 from hsicscreen.tables.table import Identifiers, RawBatch, Request, Table
 
@@ -50,23 +50,19 @@ def read_bed(path: Path, request: Request) -> Table:
         path, iid_count=len(fam), sid_count=len(bim), num_threads=1
     )
     # The column of centimorgans may be absent.
-    bases, counted, other = (bim[k] for k in bim.columns[-3:])
-    names = as_names(bim[1].mask(bim[1] == ".", bim[0] + ":" + bases))
+    variants = bim[[1, 0, *bim.columns[-3:]]].set_axis(VARIANT_FIELDS, axis=1)
+    variants["base"] = pd.to_numeric(variants["base"]).astype(np.int64)
     families, individuals = (as_ids(pa.array(fam[k].to_numpy(object))) for k in (0, 1))
     ids = pedigree_ids(families, individuals)
     pedigree = pd.DataFrame({"family": fam[0], "sex": fam[4].map(_SEXES)}, dtype="category")
-    return Table(
-        request.title,
-        names,
-        # A negative position is PLINK's way to delete a variant.
-        np.flatnonzero(~bases.str.startswith("-")),
-        len(fam),
+    table = genotype_table(
+        variants,
         lambda positions: RawBatch(bed.read(np.s_[:, positions], dtype="float32").T),
         Identifiers(ids, pedigree=(families, individuals)),
-        holds_genotypes=True,
-        own_sheet=frame_columns(pedigree, request),
-        annotations=of_variants(bim[0], pd.to_numeric(bases).round(), counted, other),
+        len(fam),
+        request,
     )
+    return replace(table, own_sheet=frame_columns(pedigree, request))
 
 
 def _fields(path: Path) -> pd.DataFrame:
