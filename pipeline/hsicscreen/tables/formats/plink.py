@@ -54,7 +54,8 @@ def read_bed(path: Path, request: Request) -> Table:
     variants["base"] = pd.to_numeric(variants["base"]).astype(np.int64)
     families, individuals = (as_ids(pa.array(fam[k].to_numpy(object))) for k in (0, 1))
     ids = pedigree_ids(families, individuals)
-    pedigree = pd.DataFrame({"family": fam[0], "sex": fam[4].map(_SEXES)}, dtype="category")
+    about = {"family": fam[0], "father": fam[2], "mother": fam[3], "sex": fam[4].map(_SEXES)}
+    pedigree = pd.DataFrame(about, dtype="category")
     table = genotype_table(
         variants,
         lambda positions: RawBatch(bed.read(np.s_[:, positions], dtype="float32").T),
