@@ -11,7 +11,7 @@ import pytest
 import hsicscreen
 from building import screened
 from hsicscreen import InputError
-from hsicscreen.run import budget, reading, tiling
+from hsicscreen.run import budget, publishing, reading, tiling
 from hsicscreen.run.progress import Progress
 from hsicscreen.store import scratch
 from hsicscreen.store.folder import SCRATCH, Folder
@@ -26,7 +26,7 @@ STAGES = ("Reading", "Factoring", "Permuting", "Testing pairs", "Writing pairs",
 def table(tmp_path, monkeypatch):
     """Two blocks, and so three tiles, with a part for each."""
     monkeypatch.setattr(budget, "_MOST_VARIABLES", 3)
-    monkeypatch.setattr(tiling, "PART_ROWS", 1)
+    monkeypatch.setattr(publishing, "PART_ROWS", 1)
     return write_table(tmp_path / "table.parquet", 40, 6)
 
 
@@ -77,7 +77,7 @@ def test_a_tile_that_runs_again_keeps_the_rows_that_were_recovered(table, tmp_pa
     screened(table, out=tmp_path / "unbroken", **options)
     monkeypatch.setattr(tiling, "first_cut", lambda *_: (100, 0))
     stop(monkeypatch, table, tmp_path / "out", "Writing pairs", **options)
-    for file in (tmp_path / "out").rglob("tested-*-100.*"):
+    for file in (tmp_path / "out").rglob("tested-100-*"):
         file.write_bytes(b"")
     screened(table, out=tmp_path / "out", **options)
     assert_same_results(tmp_path / "out", tmp_path / "unbroken")

@@ -84,5 +84,7 @@ def test_after_a_full_disk_only_unfinished_tasks_run_again(table, unbroken, out,
     is_full = False
     blocks = len(hsicscreen.screen(table, out, progress=False).manifest.layout["block_edges"]) - 1
     results = [name for name in saved if name.startswith(("described-", "factored-", "tested-"))]
-    assert len(results) == len(set(results)) == 2 * blocks + blocks * (blocks + 1) // 2
+    assert len(results) == len(set(results)) > 2 * blocks + 1
+    swaths = sorted(tuple(map(int, n.split("-")[-2:])) for n in results if n.startswith("tested-"))
+    assert [k for swath in swaths for k in range(*swath)] == [*range(blocks * (blocks + 1) // 2)]
     assert_same_results(out, unbroken)

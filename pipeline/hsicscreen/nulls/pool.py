@@ -46,9 +46,11 @@ class Counts:
     @classmethod
     def sum(cls, parts: Iterable["Counts"]) -> "Counts":
         parts = [cls.of(np.empty(0, np.int32)), *parts]
-        keys, inverse = np.unique(np.concatenate([p.keys for p in parts]), return_inverse=True)
-        counts = np.bincount(inverse, np.concatenate([p.counts for p in parts]), len(keys))
-        return cls(keys, counts.astype(np.int64))
+        keys = np.concatenate([p.keys for p in parts])
+        order = keys.argsort(kind="stable")  # It merges runs that are sorted already.
+        keys, counts = keys[order], np.concatenate([p.counts for p in parts])[order]
+        starts = np.flatnonzero(np.diff(keys, prepend=keys[:1] - 1))
+        return cls(keys[starts], np.add.reduceat(counts, starts))
 
     def from_key(self, least: int) -> "Counts":
         first = self.keys.searchsorted(least)

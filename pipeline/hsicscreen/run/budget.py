@@ -85,6 +85,12 @@ class Shard:
     repeat: int
     shape: tuple[int, int]
 
+    @classmethod
+    def of(cls, seed: int, row: np.ndarray) -> "Shard":
+        """From a row of `Budget.pool_shards` or `Budget.pilot_shards`."""
+        a, b, repeat, height, width = row.tolist()
+        return cls(seed, (a, b), repeat, (height, width))
+
     @property
     def identity(self) -> tuple[int, ...]:
         return self.seed, _SHARD_SEEDS, *self.tile, self.repeat
@@ -110,6 +116,19 @@ class TailPiece:
     identity: tuple[int, ...]
     reach: Reach
     effort: float
+
+
+@dataclass(frozen=True)
+class Checking:
+    """What tiles spend on pairs' own tails."""
+
+    seed: int
+    least_p: float
+    checks_per_pair: float
+
+    def own_tails(self, tile: Tile, tile_pairs: int) -> OwnTails:
+        checks = math.ceil(tile_pairs * self.checks_per_pair)
+        return OwnTails(self.least_p, checks, (self.seed, _TILE_SEEDS, *tile))
 
 
 @dataclass(frozen=True)
@@ -158,26 +177,27 @@ class Budget:
             return 0
         return min(max(_PILOT_PAIRS, pairs // _PAIRS_PER_PILOT_PAIR), pairs // 4)
 
-    def pool_shards(self, pairs: PairSet) -> Iterator[Shard]:
-        """Every tile gives draws in proportion to its pairs."""
-        partners = [len(side) for side in reversed(pairs.sides)]
-        all_draws, all_pairs = self.draws, pairs.n_pairs
-        for tile in pairs.tiles() if all_draws else ():
-            sizes = [len(pairs.span(block)) for block in tile]
-            draws = all_draws * (pairs.pairs_in(tile) / all_pairs)
-            if tile[0] == tile[1]:  # A variable against its own copy is no draw.
-                draws *= sizes[0] / (sizes[0] - 1)
-            repeats = math.ceil(draws / widest_shard(self.n_samples) ** 2)
-            covering = [math.ceil(s / (p * repeats)) for s, p in zip(sizes, partners, strict=True)]
-            height = max(covering[0], math.ceil(math.sqrt(draws / repeats)))
-            width = max(covering[1], math.ceil(draws / repeats / height))
-            yield from (Shard(self.settings.seed, tile, k, (height, width)) for k in range(repeats))
+    def pool_shards(self, pairs: PairSet) -> np.ndarray:
+        """A row for each `Shard`. Every tile gives draws in proportion to its pairs."""
+        tiles = pairs.tiles()[: None if self.draws else 0]
+        sizes, partners = pairs.sizes(tiles).T, [len(side) for side in reversed(pairs.sides)]
+        draws = self.draws * (pairs.pairs_in(tiles) / pairs.n_pairs)
+        own = tiles[:, 0] == tiles[:, 1]  # A variable against its own copy is no draw.
+        draws[own] *= sizes[0, own] / (sizes[0, own] - 1)
+        repeats = np.ceil(draws / widest_shard(self.n_samples) ** 2).astype(int)
+        covering = [np.ceil(s / (p * repeats)) for s, p in zip(sizes, partners, strict=True)]
+        height = np.maximum(covering[0], np.ceil(np.sqrt(draws / repeats)))
+        width = np.maximum(covering[1], np.ceil(draws / repeats / height))
+        shards = np.column_stack([tiles, repeats - repeats.cumsum(), height, width]).astype(int)
+        shards = shards.repeat(repeats, axis=0)
+        shards[:, 2] += np.arange(len(shards))
+        return shards
 
-    def pilot_shards(self, pairs: PairSet) -> Iterator[Shard]:
+    def pilot_shards(self, pairs: PairSet) -> np.ndarray:
         part = math.sqrt(min(1, self.pilot_pairs / pairs.n_pairs))
-        for tile in pairs.tiles() if part else ():
-            height, width = (math.ceil(len(pairs.span(block)) * part) for block in tile)
-            yield Shard(self.settings.seed, tile, 0, (height, width))
+        tiles = pairs.tiles()[: None if part else 0]
+        shapes = np.ceil(pairs.sizes(tiles) * part)
+        return np.column_stack([tiles, np.zeros(len(tiles)), shapes]).astype(int)
 
     def tail_pieces(self, pool: Pool, pilot: Counts) -> Iterator[TailPiece]:
         allowance = _TAIL_SHARE * self.n_pairs * self.pair_effort
@@ -197,9 +217,10 @@ class Budget:
                 identity = self.settings.seed, _TAIL_SEEDS, null_class, first
                 yield TailPiece(null_class, some, identity, reach, len(some) * effort)
 
-    def own_tails(self, tile: Tile, tile_pairs: int) -> OwnTails:
-        checks = math.ceil(tile_pairs * max(_CHECKS / self.n_pairs, _CHECKS_PER_PAIR))
-        return OwnTails(self.least_p, checks, (self.settings.seed, _TILE_SEEDS, *tile))
+    @property
+    def checking(self) -> Checking:
+        checks_per_pair = max(_CHECKS / self.n_pairs, _CHECKS_PER_PAIR)
+        return Checking(self.settings.seed, self.least_p, checks_per_pair)
 
     def _last_bins(self, pool: Pool, pilot: Counts) -> dict[int, int]:
         """The classes that need a tail. Where the pilot saw every pair, only as far as any does."""

@@ -1,8 +1,7 @@
 """The stages that measure the pooled null: the pool, the pilot, and the tails."""
 
-import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from typing import Any
 
@@ -17,13 +16,15 @@ from hsicscreen.run import tasks
 from hsicscreen.run.budget import Shard, TailPiece
 from hsicscreen.run.job import BLOCK, CALIBRATION, PILOT, SCORING, Job, load_sides
 from hsicscreen.run.pairset import PairSet
-from hsicscreen.run.tasks import Runner, T, in_batches
+from hsicscreen.run.tasks import Runner, T, in_batches, summed
 from hsicscreen.statistic.blocks import Block, take
 from hsicscreen.store.scratch import Key, Scratch
 
-_POOL, _TAILS = Key[Pool]("pool"), Key[list[Tail]]("tails")
+_POOL, _TAILS = Key[Pool]("pool"), Key[list[tuple[int, Tail]]]("tails")
 #: Blocks that a task keeps mapped while it follows tails.
 OPEN_BLOCKS = 6
+#: A task sums its shards' pools whenever it holds this many.
+_UNSUMMED = 16
 
 
 def draw_pool(job: Job, run: Runner) -> None:
@@ -37,37 +38,30 @@ def score_pilot(job: Job, run: Runner) -> None:
 def follow_tails(job: Job, run: Runner) -> None:
     pool, tails = job.scratch.load(_POOL), defaultdict(list)
     pieces = list(job.budget().tail_pieces(pool, job.scratch.load(PILOT)))
-    seconds = [piece.effort * tasks.SECONDS_PER_EFFORT for piece in pieces]
-    follow = partial(_follow, job.scratch, job.pairs)
-    for first, found in sorted(run(in_batches(_TAILS, follow, pieces, seconds))):
-        for k, tail in enumerate(found, first):
-            tails[pieces[k].null_class].append(tail)
+    seconds = np.array([piece.effort for piece in pieces]) * tasks.SECONDS_PER_EFFORT
+    batches = in_batches(run, _TAILS, partial(_follow, job.scratch, job.pairs), pieces, seconds)
+    for _, found in sorted(run(dict(enumerate(batches)))):
+        for null_class, tail in found:
+            tails[null_class].append(tail)
     job.scratch.save(CALIBRATION, Calibration.of(pool, tails))
 
 
 def _sum_shards(
     job: Job,
     run: Runner,
-    shards: Iterable[Shard],
-    measure: Callable[[Scratch, PairSet, list[Shard]], T],
+    shards: np.ndarray,
+    measure: Callable[[Scratch, PairSet, int, np.ndarray], T],
     add: Callable[[list[T]], T],
     key: Key[T],
 ) -> None:
-    """Measure shards in batches, and save the sum. It is kept running, which bounds memory."""
-    listed, total = list(shards), add([])
-    call = partial(measure, job.scratch, job.pairs)
-    for _, part in run(in_batches(key, call, listed, _seconds(job, listed))):
-        total = add([total, part])
-    job.scratch.save(key, total)
-
-
-def _seconds(job: Job, shards: list[Shard]) -> list[float]:
+    """Measure shards in batches, and save the sum."""
     pair = job.budget().pair_effort * tasks.SECONDS_PER_EFFORT
     variable = job.n_samples * tasks.SECONDS_PER_SHUFFLED_VALUE
-    return [
-        math.prod(s.shape) * pair + sum(s.shape) * variable + tasks.SECONDS_PER_SHARD
-        for s in shards
-    ]
+    height, width = shards[:, -2:].T
+    seconds = height * width * pair + (height + width) * variable + tasks.SECONDS_PER_TILE
+    call = partial(measure, job.scratch, job.pairs, job.settings.seed)
+    batches = in_batches(run, key, call, shards, seconds)
+    job.scratch.save(key, summed(run, job.scratch, batches, add))
 
 
 def _sides(scratch: Scratch, pairs: PairSet, shard: Shard) -> Iterator[tuple[Block, np.ndarray]]:
@@ -77,18 +71,20 @@ def _sides(scratch: Scratch, pairs: PairSet, shard: Shard) -> Iterator[tuple[Blo
         yield take(block, places), pairs.edges[shard.tile[side]] + places
 
 
-def _draw(scratch: Scratch, pairs: PairSet, shards: list[Shard]) -> Pool:
+def _draw(scratch: Scratch, pairs: PairSet, seed: int, shards: np.ndarray) -> Pool:
     pools, scoring = [], scratch.load(SCORING)
-    for shard in shards:
+    for shard in (Shard.of(seed, row) for row in shards):
         (left, x), (right, y) = _sides(scratch, pairs, shard)
         seeds = seeds_for(len(x), *shard.identity, 0), seeds_for(len(y), *shard.identity, 1)
         pools += [Pool.of(s, (x, y), seeds) for s in score_shard(left, right, scoring, seeds)]
+        if len(pools) >= _UNSUMMED:
+            pools = [Pool.sum(pools)]
     return Pool.sum(pools)
 
 
-def _score(scratch: Scratch, pairs: PairSet, shards: list[Shard]) -> Counts:
+def _score(scratch: Scratch, pairs: PairSet, seed: int, shards: np.ndarray) -> Counts:
     counts, scoring = [], scratch.load(SCORING)
-    for shard in shards:
+    for shard in (Shard.of(seed, row) for row in shards):
         (left, x), (right, y) = _sides(scratch, pairs, shard)
         scores = score_tile(left, right, scoring)
         tested = (x[:, None] < y) & (scores.null_class >= 0)
@@ -96,7 +92,8 @@ def _score(scratch: Scratch, pairs: PairSet, shards: list[Shard]) -> Counts:
     return Counts.sum(counts)
 
 
-def _follow(scratch: Scratch, pairs: PairSet, pieces: list[TailPiece]) -> list[Tail]:
+def _follow(scratch: Scratch, pairs: PairSet, pieces: list[TailPiece]) -> list[tuple[int, Tail]]:
+    """Each piece's class and tail."""
     scoring, tails = scratch.load(SCORING), []
     load = lru_cache(OPEN_BLOCKS)(lambda block: scratch.load(BLOCK.at(block), mapped=True))
 
@@ -111,5 +108,5 @@ def _follow(scratch: Scratch, pairs: PairSet, pieces: list[TailPiece]) -> list[T
             drawn_tail(variable(draw["x"]), variable(draw["y"]), draw, scoring, piece.reach, seed)
             for draw, seed in seeded
         ]
-        tails.append(Tail.of(survivals))
+        tails.append((piece.null_class, Tail.of(survivals)))
     return tails

@@ -6,7 +6,7 @@ from pydantic import ByteSize
 
 from hsicscreen.errors import InputError
 from hsicscreen.run.job import Job
-from hsicscreen.run.rows import ROWS
+from hsicscreen.run.swaths import ROWS
 from hsicscreen.run.tiling import OUTCOME, TESTED
 
 #: A row in scratch and in Parquet, without and with --exact.

@@ -15,7 +15,8 @@ from hsicscreen.run.budget import Budget, widest_shard
 from hsicscreen.run.calibrating import OPEN_BLOCKS
 from hsicscreen.run.factoring import VALUES_READ
 from hsicscreen.run.job import DESCRIBED, FACTOR_BYTES, Job
-from hsicscreen.run.tiling import PART_ROWS
+from hsicscreen.run.pairset import LANE_BLOCKS
+from hsicscreen.run.publishing import PART_ROWS
 from hsicscreen.statistic.bands import KEPT_SAMPLES, STRIP_FEATURES
 from hsicscreen.statistic.footprint import Bytes
 from hsicscreen.statistic.integers import MOST_SAMPLES
@@ -34,8 +35,10 @@ _TILE_VALUE, _SHUFFLED_VALUE, _PAIR_FEATURE, _TAIL_FEATURE = 14, 12, 16, 24
 _STRIP_FEATURE, _PERMUTED_FEATURE, _BOOTSTRAPPED_FEATURE = 4, 7, 20
 #: For each row on its way into Parquet, and into a matrix.
 _PART_ROW, _MATRIX_ROW = 75, 50
-#: In the driver, for each variable, tile, strongest partner, and such partner that is merged.
-_VARIABLE, _TILE, _PARTNER, _MERGED_PARTNER = 500, 1000, 8, 120
+#: In the driver, for each variable and tile.
+_VARIABLE, _TILE = 500, 300
+#: For each of the strongest partners of a lane's variables.
+_PARTNER = 60
 #: For each byte of input, up to what the readers' batches hold.
 _READ_BYTE, _MOST_READ = 12, 330 * 10**6
 
@@ -46,14 +49,7 @@ def reading(input_bytes: float) -> Terms:
 
 def driver(job: Job) -> Terms:
     """What the driver holds beside the tasks."""
-    pairs, top_k = job.pairs, job.settings.top_k or 0
-    top_k *= top_k < pairs.fewest_partners
-    merged = min(sum(pairs.widest), pairs.n_variables)
-    return {
-        "variables": _VARIABLE * pairs.n_variables,
-        "tiles": _TILE * pairs.n_tiles,
-        "--top-k": top_k * (_PARTNER * pairs.n_variables + _MERGED_PARTNER * merged),
-    }
+    return {"variables": _VARIABLE * job.pairs.n_variables, "tiles": _TILE * job.pairs.n_tiles}
 
 
 def making_features(job: Job, _kept_share: float) -> Terms:
@@ -102,7 +98,7 @@ def testing(job: Job, kept_share: float) -> Terms:
     keeping = _KEEP * job.recipe.dtype().itemsize / 4 * min(1.0, 10 * kept_share)
     factored = min(1.0, kept_share * widest + 2 / widest)
     on_the_spot = job.settings.max_q is not None and not job.scratch.has(FACTOR_BYTES)
-    return {
+    tile = {
         "workspace": _WORKSPACE,
         "blocks": 1.5 * block_bytes(job),
         "factors": 2.5 * factored * factor_bytes(job),
@@ -115,6 +111,14 @@ def testing(job: Job, kept_share: float) -> Terms:
         "scores": pairs * _pair_bytes(job),
         "estimates": min(pairs, job.pairs.n_pairs) * keeping,
     }
+    return max(tile, _merging(job), key=lambda terms: sum(terms.values()))
+
+
+def _merging(job: Job) -> Terms:
+    pairs, top_k = job.pairs, job.settings.top_k or 0
+    variables = min(LANE_BLOCKS * max(pairs.widest), pairs.n_variables)
+    partners = variables * top_k * (top_k < pairs.fewest_partners)
+    return {"workspace": _WORKSPACE, "--top-k": _PARTNER * partners}
 
 
 def writing_pairs(job: Job, kept_share: float) -> Terms:

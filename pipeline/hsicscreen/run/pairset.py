@@ -1,13 +1,14 @@
 """The set of pairs to test, cut into tiles."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 #: A tile is named by its two blocks.
 Tile = tuple[int, int]
+#: Tiles are ordered in *lanes* of this many blocks of x, so that any run of them shares its blocks.
+LANE_BLOCKS = 8
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,27 @@ class PairSet:
     def block_of(self, variables: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.edges, variables, side="right") - 1
 
-    def tiles(self) -> Iterator[Tile]:
-        """Those that hold a pair, row by row."""
-        left, right = self.sides
-        return ((a, b) for a in left for b in right if a <= b and self.pairs_in((a, b)))
+    def partners(self, block: int) -> range:
+        """The blocks of y that a block of x has tiles with."""
+        return self.sides[1] if self.left_blocks else self.blocks[block:]
 
-    def pairs_in(self, tile: Tile) -> int:
-        a, b = (len(self.span(block)) for block in tile)
-        return math.comb(a, 2) if tile[0] == tile[1] else a * b
+    def tiles(self) -> np.ndarray:
+        """(tiles, 2): those that hold a pair, lane by lane, and in a lane by their block of y."""
+        partners = [self.partners(block) for block in self.sides[0]]
+        a = np.repeat(self.sides[0], [len(some) for some in partners])
+        b = np.concatenate([np.arange(some.start, some.stop) for some in partners])
+        tiles = np.column_stack([a, b])[np.lexsort((b, a // LANE_BLOCKS))]
+        return tiles[self.pairs_in(tiles) > 0]
+
+    def sizes(self, tiles: np.ndarray | Tile) -> np.ndarray:
+        """The variables in either block of a tile, or of each of (tiles, 2)."""
+        return np.diff(self.edges)[np.asarray(tiles)]
+
+    def pairs_in(self, tiles: np.ndarray | Tile) -> np.ndarray:
+        """The pairs of a tile, or of each of (tiles, 2)."""
+        (a, b), (height, width) = np.asarray(tiles).T, self.sizes(tiles).T
+        return np.where(a == b, height * (height - 1) // 2, height * width)
+
+    def code(self, tiles: np.ndarray) -> np.ndarray:
+        """One number for each tile."""
+        return tiles @ np.array([len(self.blocks), 1])

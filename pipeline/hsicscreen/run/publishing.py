@@ -1,7 +1,8 @@
 """The stages that attach q-values to the rows, and write the result files."""
 
-from dataclasses import replace
+from collections import Counter
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,12 @@ import pyarrow as pa
 
 from hsicscreen.nulls.adjust import pvalue_of
 from hsicscreen.run.job import DESCRIBED, NAMES, Job
-from hsicscreen.run.pairset import PairSet, Tile
-from hsicscreen.run.rows import ROWS, Columns, joined
+from hsicscreen.run.pairset import PairSet
+from hsicscreen.run.rows import Columns, joined
 from hsicscreen.run.strongest import clears
+from hsicscreen.run.swaths import bundles_of, numbered_rows
 from hsicscreen.run.tasks import Runner, Task
-from hsicscreen.run.tiling import OUTCOME, TILE_RUNS, Outcome, tile_tasks
+from hsicscreen.run.tiling import LEDGER, OUTCOME, Outcome, restore_bundles
 from hsicscreen.statistic.views import SCALES
 from hsicscreen.store.pairs import labels, write_frame, write_matrix, write_part
 from hsicscreen.store.schema import MATRIX_COLUMNS, METHODS, pairs_schema
@@ -22,18 +24,16 @@ from hsicscreen.store.scratch import Key, Scratch
 
 #: The rows that are published: in all, and by part.
 N_ROWS, _MATRIX = Key[int]("written"), Key[None]("matrix")
+#: Tiles with few rows share a part of `pairs/`, up to this many rows or tiles.
+PART_ROWS, _PART_TILES = 500_000, 512
 
 
 def recover_rows(job: Job, run: Runner) -> None:
-    """Test again the tiles whose rows were cut too short, or were lost with a damaged file."""
-    scratch = job.scratch
-    unwritten = [
-        tiles for k, tiles in enumerate(scratch.load(TILE_RUNS)) if not scratch.has(N_ROWS.at(k))
-    ]
-    cuts = {tile: cut for tiles in unwritten for tile, cut in tiles.cuts.items()}
-    lost = {tile: cut for tile, cut in cuts.items() if not scratch.has(ROWS.at(*tile, cut))}
-    tasks = tile_tasks(job, lost, scratch.load(OUTCOME).bars)
-    list(run({t: replace(task, saves=ROWS.at(*t, lost[t])) for t, task in tasks.items()}))
+    """Test again the tiles whose rows were lost with a damaged file."""
+    ledger, kept = job.scratch.load(LEDGER), job.scratch.keys()
+    unwritten = [part for k, part in enumerate(_parts(ledger)) if N_ROWS.at(k) not in kept]
+    needed = bundles_of(np.concatenate([ledger[:0], *unwritten]))
+    restore_bundles(job, run, ledger, needed, job.scratch.load(OUTCOME).bars)
 
 
 def write_pairs(job: Job, run: Runner) -> None:
@@ -43,16 +43,15 @@ def write_pairs(job: Job, run: Runner) -> None:
         exact=recipe.exact, bounded_kernel=is_bounded, multiscale=recipe.multiscale
     )
     schema = schema.with_metadata({"estimator": settings.estimator, "kernel": recipe.kernel.name})
-    runs, tasks, n_rows = scratch.load(TILE_RUNS), {}, 0
-    for k, tiles in enumerate(runs):
+    parts, tasks = _parts(scratch.load(LEDGER)), {}
+    bundles = [list(bundles_of(part)) for part in parts]
+    readers = Counter(key for some in bundles for key in some)
+    for k, part in enumerate(parts):
         path = scratch.staged(f"pairs/part-{k:06}.parquet")
-        write = partial(_write_part, scratch, job.pairs, tiles.cuts, schema, path)
-        tasks[k] = Task(N_ROWS.at(k), 1 + tiles.most_rows, write, writes=path)
-    for k, written in run(tasks):
-        n_rows += written
-        for tile, cut in runs[k].cuts.items():
-            scratch.remove(ROWS.at(*tile, cut))
-    scratch.save(N_ROWS, n_rows)
+        write = partial(_write_part, scratch, job.pairs, part, schema, path)
+        spends = tuple(key for key in bundles[k] if readers[key] == 1)
+        tasks[k] = Task(N_ROWS.at(k), 1 + part["rows"].sum(), write, writes=path, spends=spends)
+    scratch.save(N_ROWS, sum(written for _, written in run(tasks)))
 
 
 def write_matrices(job: Job, run: Runner) -> None:
@@ -97,18 +96,24 @@ def write_summaries(scratch: Scratch, variables: pd.DataFrame) -> None:
     write_frame(scratch.staged("pvalue_counts.parquet"), pd.DataFrame(counts)[::-1])
 
 
+def _parts(ledger: np.ndarray) -> list[np.ndarray]:
+    """The tiles of each part of `pairs/`. There is always one, so that it has a schema."""
+    before, starts = np.append(0, ledger["rows"].cumsum()), [0]
+    while (start := starts[-1]) < len(ledger):
+        stop = before.searchsorted(before[start] + PART_ROWS, side="right") - 1
+        starts.append(min(max(stop, start + 1), start + _PART_TILES))
+    return [ledger[start:stop] for start, stop in pairwise(starts)] or [ledger]
+
+
 def _write_part(
-    scratch: Scratch, pairs: PairSet, cuts: dict[Tile, int], schema: pa.Schema, path: Path
+    scratch: Scratch, pairs: PairSet, ledger: np.ndarray, schema: pa.Schema, path: Path
 ) -> int:
     outcome, names = scratch.load(OUTCOME, mapped=True), scratch.load(NAMES, mapped=True)["name"]
     columns = {field.name: pa.array([], field.type) for field in schema}
-    spans = [pairs.span(min(side), max(side)) for side in zip(*cuts, strict=True)] or [range(0)] * 2
-    if cuts:
-        found = [
-            _published(scratch.load(ROWS.at(*t, cut), mapped=True), pairs, t, outcome)
-            for t, cut in cuts.items()
-        ]
-        columns |= joined(found)
+    spans = [range(0)] * 2
+    if len(ledger):
+        spans = [pairs.span(ledger[side].min(), ledger[side].max()) for side in "ab"]
+        columns |= _published(scratch, pairs, ledger, outcome)
         for side, span in zip("xy", spans, strict=True):
             columns[side] = labels(
                 columns[side] - span.start, names.chunk(0)[span.start : span.stop]
@@ -124,12 +129,20 @@ def _write_part(
     return len(columns["x"])
 
 
-def _published(rows: Columns, pairs: PairSet, tile: Tile, outcome: Outcome) -> Columns:
-    """Those of a tile's rows that are published, with x and y as the screen numbers them."""
-    for side, block in zip("xy", tile, strict=True):
-        rows[side] = rows[side] + np.int32(pairs.edges[block])
-    chosen = rows["step"] >= outcome.cut
-    if (bars := outcome.bars) is not None:
+def _published(scratch: Scratch, pairs: PairSet, ledger: np.ndarray, outcome: Outcome) -> Columns:
+    """Those rows of some tiles that are published."""
+    bars, found = outcome.bars and scratch.load(outcome.bars, mapped=True), {}
+    for key, entries in bundles_of(ledger).items():
+        wanted = set(entries[["a", "b"]].tolist())
+        for tile, rows in numbered_rows(scratch, pairs, key):
+            if tile in wanted:
+                found[tile] = _chosen(rows, outcome.cut, bars)
+    return joined([found[tile] for tile in ledger[["a", "b"]].tolist()])
+
+
+def _chosen(rows: Columns, cut: int, bars: np.ndarray | None) -> Columns:
+    chosen = rows["step"] >= cut
+    if bars is not None:
         chosen &= clears(rows["x"], rows["y"], rows["nhsic"], bars[rows["x"]], bars[rows["y"]])
     if chosen.all():
         return rows

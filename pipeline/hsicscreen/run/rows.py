@@ -20,30 +20,18 @@ from hsicscreen.statistic.effects import Pairs, effects
 from hsicscreen.statistic.factors import factors_of
 from hsicscreen.statistic.recipe import Recipe
 from hsicscreen.statistic.trimming import Part, parts_of
-from hsicscreen.store.scratch import Key, Scratch
+from hsicscreen.store.scratch import Scratch
 
 #: Columns of equal length: those of `pairs/`, with x and y as places in their blocks, and the
 #: p-value as its step on the grid.
 Columns = dict[str, np.ndarray]
-#: By tile and cut.
-ROWS = Key[Columns]("rows")
 #: As a cut on steps, this keeps even the untested pairs.
 KEEP_ALL = UNTESTED
 
 
-@dataclass(frozen=True)
-class Tested:
-    """What the driver learns of a tile. Its rows are kept apart."""
-
-    steps: Counts
-    n_rows: int
-    #: Under --top-k: x, y and nhsic of the rows.
-    contenders: Columns | None
-
-
 @dataclass(frozen=True, slots=True)
 class TileTest:
-    """All that the task of a tile needs."""
+    """All that the test of a tile needs."""
 
     scratch: Scratch
     tile: Tile
@@ -60,21 +48,14 @@ class TileTest:
     #: Under --top-k, what a pair must reach for each variable of either block.
     bars: list[np.ndarray] | None
 
-    @property
-    def rows_key(self) -> Key[Columns]:
-        return ROWS.at(*self.tile, self.cut)
 
-
-def screen_tile(test: TileTest) -> Tested:
+def screen_tile(test: TileTest) -> tuple[Counts, Columns]:
+    """The p-values of all pairs as counts, and the rows that may be published."""
     counts, rows = _tile_rows(test)
-    found = None
     if rows and test.bars and test.top_k:
         chosen = contenders(rows["x"], rows["y"], rows["nhsic"], test.bars, test.top_k)
         rows = {name: column[chosen] for name, column in rows.items()}
-        found = {name: rows[name] for name in ("x", "y", "nhsic")}
-    if n_rows := len(rows.get("x", ())):
-        test.scratch.save(test.rows_key, rows)
-    return Tested(Counts(counts.keys, counts.counts.astype(np.int32)), n_rows, found)
+    return counts, rows
 
 
 def joined(parts: list[Columns]) -> Columns:

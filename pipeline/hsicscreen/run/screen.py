@@ -83,7 +83,8 @@ def _run_stages(job: Job, workers: Workers, progress: Progress) -> None:
         terms = stage.memory(job, kept_share(job, unknown=1))
         peak = task_bytes(workers.capacity, stage.title, terms, memory.driver(job))
         memory.make_room(peak)
-        stage.run(job, ResumingRunner(job.scratch, workers, progress, stage.title, peak))
+        with ResumingRunner(job.scratch, workers, progress, stage.title, peak) as runner:
+            stage.run(job, runner)
         disk.refuse_too_little(job, kept_share(job, unknown=0))
 
 

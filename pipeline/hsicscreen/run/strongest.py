@@ -1,35 +1,59 @@
 """Each variable's K strongest partners, found without holding all pairs."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-_NONE = np.iinfo(np.int64).min
+from hsicscreen.statistic.compiled import bare
+
+#: The bar of a variable that has yet to meet K partners.
+NO_BAR = np.iinfo(np.int64).min
 
 
+@dataclass(frozen=True)
 class Strongest:
-    """The best K seen so far for each variable. Any order of tiles ends the same."""
+    """The best K seen so far for a run of variables. Any order of rows ends with the same."""
 
-    def __init__(self, n_variables: int, k: int) -> None:
-        self._keys = np.full((n_variables, k), _NONE)
+    first: int
+    #: (variables, K): heaps, each with its weakest key in front.
+    keys: np.ndarray
+
+    @classmethod
+    def none(cls, variables: range, k: int) -> "Strongest":
+        return cls(variables.start, np.full((len(variables), k), NO_BAR))
 
     def add(self, x: np.ndarray, y: np.ndarray, nhsic: np.ndarray) -> None:
-        variables = np.concatenate([x, y])
-        keys = np.concatenate([_keys(nhsic, y), _keys(nhsic, x)])
-        touched, k = np.unique(variables), self._keys.shape[1]
-        variables = np.concatenate([variables, touched.repeat(k)])
-        keys = np.concatenate([keys, self._keys[touched].ravel()])
-        order = np.lexsort((keys, variables))
-        ends = variables[order].searchsorted(touched, side="right")
-        self._keys[touched] = keys[order[ends[:, None] - np.arange(k, 0, -1)]]
+        """Offer each pair to those of its variables that are here."""
+        for variables, partners in (x, y), (y, x):
+            _offer(self.keys, variables.astype(np.int64) - self.first, _keys(nhsic, partners))
 
     @property
     def bars(self) -> np.ndarray:
-        """What a pair must reach to be among each variable's best. This view rises with `add`."""
-        return self._keys[:, 0]
+        """What a pair must reach to be among each variable's best."""
+        return self.keys[:, 0]
 
-    def partners(self, variables: range) -> np.ndarray:
-        """The best partners of all these variables, with repeats."""
-        keys = self._keys[variables.start : variables.stop]
-        return ~keys[keys != _NONE] & (2**32 - 1)
+    def pairs(self) -> np.ndarray:
+        """(pairs, 2): each variable with each of its best partners."""
+        known = self.keys != NO_BAR
+        return np.column_stack([self.first + known.nonzero()[0], ~self.keys[known] & (2**32 - 1)])
+
+
+@bare
+def _offer(heaps: np.ndarray, places: np.ndarray, keys: np.ndarray) -> None:
+    size = heaps.shape[1]
+    for row in range(len(keys)):
+        place, key, node = places[row], keys[row], 0
+        if place < 0 or place >= len(heaps) or key <= heaps[place, 0]:
+            continue
+        while 2 * node + 1 < size:
+            child = 2 * node + 1
+            if child + 1 < size and heaps[place, child + 1] < heaps[place, child]:
+                child += 1
+            if heaps[place, child] >= key:
+                break
+            heaps[place, node] = heaps[place, child]
+            node = child
+        heaps[place, node] = key
 
 
 def clears(
@@ -43,12 +67,12 @@ def contenders(
     x: np.ndarray, y: np.ndarray, nhsic: np.ndarray, bars: list[np.ndarray], k: int
 ) -> np.ndarray:
     """The rows of a tile that may be among the best K of either variable."""
-    strengths = np.full((len(bars[0]), len(bars[1])), _NONE >> 32, np.int32)
-    strengths[x, y] = np.where(np.isnan(nhsic), _NONE >> 32, _ordered(nhsic))
+    strengths = np.full((len(bars[0]), len(bars[1])), NO_BAR >> 32, np.int32)
+    strengths[x, y] = np.where(np.isnan(nhsic), NO_BAR >> 32, _ordered(nhsic))
     chosen = np.zeros(strengths.shape, bool)
     for bar, matrix, out in zip(bars, (strengths, strengths.T), (chosen, chosen.T), strict=True):
         least = (bar >> 32).astype(np.int32)
-        unknown = np.flatnonzero(bar == _NONE)
+        unknown = np.flatnonzero(bar == NO_BAR)
         if len(unknown) and matrix.shape[1] > k:
             least[unknown] = np.partition(matrix[unknown], -k, axis=1)[:, -k]
         out |= matrix >= least[:, None]

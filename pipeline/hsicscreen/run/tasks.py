@@ -1,11 +1,14 @@
 """How work is cut into tasks, each of which runs once. Nothing here changes a row."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import partial
+import hashlib
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
 from itertools import pairwise
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -16,10 +19,15 @@ from hsicscreen.store.scratch import Key, Scratch
 T = TypeVar("T")
 Subject = TypeVar("Subject")
 
-#: Small pieces of work are joined into tasks of about this long, or into this many tasks.
-_TASK_SECONDS, _LEAST_TASKS, _SHORTEST_TASK_SECONDS = 1.0, 4, 0.025
-#: Nominal speeds of one core.
-SECONDS_PER_EFFORT, SECONDS_PER_SHUFFLED_VALUE, SECONDS_PER_SHARD = 1.0, 1.2e-8, 0.002
+#: Nominal seconds of a task that joins small pieces of work.
+_LONGEST_TASK_SECONDS, _SHORTEST_TASK_SECONDS = 8.0, 0.025
+#: A scheduler takes about this long over a task, and must get round all slots while one runs.
+_SCHEDULING_SECONDS = 0.004
+#: Nominal speeds of one core. Each is about half of a recent core's.
+SECONDS_PER_EFFORT, SECONDS_PER_SHUFFLED_VALUE, SECONDS_PER_TILE = 1.0, 1.2e-8, 0.002
+SECONDS_PER_ESTIMATE, SECONDS_PER_ESTIMATED_SAMPLE = 2e-7, 1e-9
+#: The driver adds up this many results itself.
+_FEW_RESULTS = 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,19 +41,56 @@ class Task(Generic[T]):
     #: Another value that it saves, or a result file that it writes. Without that it is not done.
     saves: Key | None = None
     writes: Path | None = None
+    #: Values that nothing else reads, and that go once it is done.
+    spends: tuple[Key, ...] = ()
+    #: Whether the driver gets the result, or None in its place.
+    reports: bool = True
 
-    def is_done(self, scratch: Scratch) -> bool:
-        return scratch.has(self.key) and (self.saves is None or scratch.has(self.saves))
+    def is_done(self, kept: set[Key]) -> bool:
+        return self.key in kept and (self.saves is None or self.saves in kept)
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """How small pieces of work are joined into tasks for so many slots."""
+
+    slots: int
+    longest: float = math.inf
+
+    def batches(self, seconds: np.ndarray) -> list[slice]:
+        """Runs of the pieces that take these seconds, in waves of one run for each slot.
+
+        A wave takes half of what is left, so the last tasks are short and end together.
+        """
+        total, left, lengths = seconds.sum(), seconds.sum(), [0.0]
+        longest = min(self.longest, _LONGEST_TASK_SECONDS)
+        shortest = min(max(_SHORTEST_TASK_SECONDS, self.slots * _SCHEDULING_SECONDS), longest)
+        while left > 1.5 * shortest * self.slots:
+            lengths += [min(max(left / 2 / self.slots, shortest), longest)] * self.slots
+            left -= lengths[-1] * self.slots
+        last = max(1, min(self.slots, int(left / _SHORTEST_TASK_SECONDS)))
+        bounds = np.append(np.cumsum(lengths), np.linspace(total - left, total, last + 1)[1:-1])
+        batch = bounds.searchsorted(seconds.cumsum() - seconds / 2)
+        starts = np.flatnonzero(np.diff(batch, prepend=-1)).tolist()
+        return [slice(*ends) for ends in pairwise([*starts, len(seconds)])]
 
 
 class Runner(Protocol):
+    """Runs the tasks of one stage."""
+
+    @property
+    def sharing(self) -> Sharing: ...
+
+    def expect(self, tasks: Collection[Task], /) -> None:
+        """Hear of the stage's work, if more than one call will bring it."""
+
     def __call__(self, tasks: Mapping[Subject, Task[T]], /) -> Iterator[tuple[Subject, T]]:
         """Yield what each task is about, with its result, in any order."""
 
 
-@dataclass(frozen=True)
-class ResumingRunner:
-    """Runs on workers those tasks of a stage that no earlier run has done."""
+@dataclass
+class ResumingRunner(ExitStack):
+    """Runs on workers those tasks of a stage that no earlier run has done, and shows progress."""
 
     scratch: Scratch
     workers: Workers
@@ -53,37 +98,88 @@ class ResumingRunner:
     title: str
     task_bytes: int
 
-    def __call__(self, tasks: Mapping[Subject, Task[T]]) -> Iterator[tuple[Subject, T]]:
+    def __post_init__(self) -> None:
+        super().__init__()
+        self._advance: Callable[[float], None] | None = None
+
+    @cached_property
+    def sharing(self) -> Sharing:
+        """That of the run which began the stage, so that a resumed run has the same tasks."""
+        key = Key[int](f"slots-{self.title.lower().replace(' ', '-')}")
+        if key in self._kept:
+            return Sharing(self.scratch.load(key))
+        self.scratch.save(key, slots := self.workers.capacity.tasks_at_once(self.task_bytes))
+        return Sharing(slots)
+
+    @cached_property
+    def _kept(self) -> set[Key]:
+        return self.scratch.keys()
+
+    def expect(self, tasks: Collection[Task]) -> None:
+        if tasks and not self._advance:
+            total = sum(task.work for task in tasks)
+            before = sum(task.work for task in tasks if task.is_done(self._kept))
+            self._advance = self.enter_context(self.progress.stage(self.title, total, before))
+
+    def __call__(self, tasks: Mapping[Subject, Task[T]]) -> Iterator[tuple[Subject, Any]]:
         if not tasks:
             return
-        done = {subject: task for subject, task in tasks.items() if task.is_done(self.scratch)}
-        total, before = (sum(task.work for task in some.values()) for some in (tasks, done))
+        self.expect(tasks.values())
+        assert self._advance
+        done = {subject: task for subject, task in tasks.items() if task.is_done(self._kept)}
+        for subject, task in done.items():
+            yield subject, self.scratch.load(task.key) if task.reports else None
         calls = ((self.scratch, task, s) for s, task in tasks.items() if s not in done)
-        with self.progress.stage(self.title, total, before) as advance:
-            yield from ((subject, self.scratch.load(task.key)) for subject, task in done.items())
-            found = self.workers.map(run_task, calls, task_bytes=self.task_bytes, name=self.title)
-            for (_, task, subject), result in found:
-                advance(task.work)
-                yield subject, result
+        found = self.workers.map(_run_once, calls, task_bytes=self.task_bytes, name=self.title)
+        for (_, task, subject), result in found:
+            self._advance(task.work)
+            yield subject, result
 
 
-def run_task(scratch: Scratch, task: Task[T], _subject: object = None) -> T:
+def run_task(scratch: Scratch, task: Task[T]) -> T:
     result = task.call()
     scratch.save(task.key, result, [task.writes] if task.writes else [])
+    for key in task.spends:
+        scratch.remove(key)
     return result
 
 
+def _run_once(scratch: Scratch, task: Task[T], _subject: object) -> T | None:
+    if task.spends and scratch.has(task.key):  # Its worker died before it could say so.
+        return scratch.load(task.key)
+    result = run_task(scratch, task)
+    return result if task.reports else None
+
+
 def in_batches(
-    key: Key[T], function: Callable[[list[Subject]], T], items: list[Subject], seconds: list[float]
-) -> dict[int, Task[T]]:
-    """Tasks of a sensible length, each for a run of items, by the number of its first."""
-    costs = np.array(seconds)
-    target = np.clip(costs.sum() / _LEAST_TASKS, _SHORTEST_TASK_SECONDS, _TASK_SECONDS)
-    batch = (costs.cumsum() - costs / 2) * max(1, costs.sum() // target) // costs.sum()
-    starts = np.flatnonzero(np.diff(batch, prepend=-1)).tolist()
-    return {
-        start: Task(
-            key.at(start, stop), sum(seconds[start:stop]), partial(function, items[start:stop])
-        )
-        for start, stop in pairwise([*starts, len(items)])
-    }
+    run: Runner, key: Key[T], function: Callable[[Any], T], items: Any, seconds: np.ndarray
+) -> list[Task[T]]:
+    """Tasks of a sensible length, each for a slice of a list or an array."""
+    return [
+        Task(key.at(some.start, some.stop), seconds[some].sum(), partial(function, items[some]))
+        for some in run.sharing.batches(seconds)
+    ]
+
+
+def summed(run: Runner, scratch: Scratch, tasks: list[Task[T]], add: Callable[[list[T]], T]) -> T:
+    """The sum of the tasks' results. Workers add up many, so the driver sees only a few."""
+    if len(tasks) > _FEW_RESULTS:
+        unreported = {k: replace(task, reports=False) for k, task in enumerate(tasks)}
+        keys = [tasks[k].key for k, _ in sorted(run(unreported))]
+        count = math.isqrt(len(keys))
+        tasks = [_adding(scratch, keys[first::count], add) for first in range(count)]
+    return _running_sum((result for _, result in run(dict(enumerate(tasks)))), add)
+
+
+def _adding(scratch: Scratch, keys: list[Key[T]], add: Callable[[list[T]], T]) -> Task[T]:
+    digest = hashlib.sha256(" ".join(key.name for key in keys).encode()).hexdigest()
+    return Task(Key(f"sum-{digest[:32]}"), 0, partial(_add_kept, scratch, keys, add))
+
+
+def _add_kept(scratch: Scratch, keys: list[Key[T]], add: Callable[[list[T]], T]) -> T:
+    return _running_sum(map(scratch.load, keys), add)
+
+
+def _running_sum(parts: Iterator[T], add: Callable[[list[T]], T]) -> T:
+    """It holds one part at a time."""
+    return reduce(lambda total, part: add([total, part]), parts, add([]))

@@ -1,27 +1,37 @@
 """The stage that goes over all tiles, and adjusts the p-values that they count."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from hsicscreen.nulls.adjust import LAST_STEP, Adjusted, adjust, pvalue_of, step_of
+from hsicscreen.nulls.adjust import Adjusted, adjust, pvalue_of, step_of
 from hsicscreen.nulls.pool import Counts
-from hsicscreen.nulls.resampling import Resampling
+from hsicscreen.nulls.resampling import Resampling, expected_draws
+from hsicscreen.run import tasks
 from hsicscreen.run.job import CALIBRATION, FACTOR_BYTES, PILOT, Job
-from hsicscreen.run.pairset import PairSet, Tile
-from hsicscreen.run.rows import KEEP_ALL, Tested, TileTest, screen_tile
-from hsicscreen.run.strongest import Strongest
-from hsicscreen.run.tasks import Runner, Task
-from hsicscreen.store.scratch import Key
+from hsicscreen.run.pairset import LANE_BLOCKS, PairSet
+from hsicscreen.run.rows import KEEP_ALL, TileTest
+from hsicscreen.run.strongest import NO_BAR, Strongest
+from hsicscreen.run.swaths import (
+    Bundle,
+    SwathTest,
+    Tested,
+    bundles_of,
+    new_ledger,
+    numbered_rows,
+    tiles_of,
+)
+from hsicscreen.run.tasks import Runner, Task, in_batches, summed
+from hsicscreen.store.scratch import Key, Scratch
 
 #: Under --max-q, tiles keep the rows up to this many times the p-value where the pilot puts the
 #: cut. They always keep those up to this p-value, and about this many rows of null pairs.
 _GENEROSITY, _LEAST_CUT, _SPARE_ROWS = 2.0, 1e-6, 30
-#: Tiles with few rows share a part of `pairs/`, up to this many rows or tiles.
-PART_ROWS, _PART_TILES = 500_000, 512
+#: Under --top-k swaths come in rounds, each of which raises the bars for the next. The first has
+#: this many for each slot, and after each other one this many times as many are done.
+_FIRST_ROUND, _ROUND_GROWTH = 4, 4
 
 
 @dataclass(frozen=True)
@@ -31,19 +41,23 @@ class Outcome:
     adjusted: Adjusted
     #: Rows are published from this step on and, under --top-k, if they reach a variable's bar.
     cut: int
-    bars: np.ndarray | None
+    bars: Key[np.ndarray] | None
 
 
-@dataclass
-class TileRun:
-    """The tiles whose rows make one part of `pairs/`, each with the cut that it keeps them from."""
+@dataclass(frozen=True)
+class Standing:
+    """What the driver learns of a lane's strongest partners."""
 
-    cuts: dict[Tile, int]
-    most_rows: int
+    bars: np.ndarray
+    #: How many lie in each tile, by `PairSet.code`.
+    tiles: Counts
 
 
-OUTCOME, TILE_RUNS = Key[Outcome]("outcome"), Key[list[TileRun]]("runs")
-TESTED = Key[Tested]("tested")
+OUTCOME, TESTED = Key[Outcome]("outcome"), Key[Tested]("tested")
+#: The tiles that may have rows to publish, in order. Their `rows` do not depend on the workers.
+LEDGER = Key[np.ndarray]("ledger")
+#: By slots and round, and the last two also by lane.
+_BARS, _STANDING, _BEST = Key[np.ndarray]("bars"), Key[Standing]("standing"), Key[Strongest]("best")
 
 
 def first_cut(job: Job) -> tuple[int, float]:
@@ -63,73 +77,137 @@ def first_cut(job: Job) -> tuple[int, float]:
 
 
 def screen_tiles(job: Job, run: Runner) -> None:
-    pairs, settings, (cut, _) = job.pairs, job.settings, first_cut(job)
-    strongest = None
-    if settings.top_k and settings.top_k < pairs.fewest_partners:  # Or else every pair is kept.
-        strongest = Strongest(pairs.n_variables, settings.top_k)
-    bars = strongest.bars if strongest else None  # A task takes them as they are when it is sent.
+    settings, (cut, _), bars = job.settings, first_cut(job), None
+    ledger = new_ledger(job.pairs.tiles(), cut)
+    if settings.top_k and settings.top_k < job.pairs.fewest_partners:  # Or else all are kept.
+        tested, bars = _test_in_rounds(job, run, ledger, settings.top_k)
+    else:
+        tested = summed(run, job.scratch, _swath_tasks(job, run, ledger, cut), Tested.sum)
+    ledger[tested.ledger["number"]] = tested.ledger
 
-    counts, n_rows, best_dropped = np.zeros(LAST_STEP + 1, np.int64), {}, {}
-    for tile, tested in run(tile_tasks(job, dict.fromkeys(pairs.tiles(), cut), bars)):
-        counts[tested.steps.keys] += tested.steps.counts
-        n_rows[tile] = tested.n_rows
-        best_dropped[tile] = tested.steps.keys[tested.steps.keys < cut].max(initial=KEEP_ALL - 1)
-        if strongest and (rows := tested.contenders):
-            first_x, first_y = (np.int64(pairs.edges[block]) for block in tile)
-            strongest.add(first_x + rows["x"], first_y + rows["y"], rows["nhsic"])
-
-    occurring = np.flatnonzero(counts)
-    adjusted = adjust(Counts(occurring, counts[occurring]), settings.adjust)
+    adjusted = adjust(tested.steps, settings.adjust)
     final = cut if settings.max_q is None else adjusted.first_step_within(settings.max_q)
-    cuts = {tile: final if step >= final else cut for tile, step in best_dropped.items()}
-    for tile in (tile for tile in cuts if cuts[tile] != cut):  # It kept too few, and runs again.
-        n_rows[tile] = job.scratch.load(TESTED.at(*tile, cut)).steps.from_key(final).total
+    if len(short := ledger[ledger["dropped"] >= final]):  # They kept too few, and run again.
+        short["cut"] = final
+        again = summed(run, job.scratch, _swath_tasks(job, run, short, final), Tested.sum).ledger
+        ledger[again["number"]] = again
     job.scratch.save(OUTCOME, Outcome(adjusted, final, bars))
-    job.scratch.save(
-        TILE_RUNS, _runs(_strongest_rows(pairs, strongest) if strongest else n_rows, cuts)
-    )
+    job.scratch.save(LEDGER, ledger[ledger["rows"] > 0])
 
 
-def tile_tasks(
-    job: Job, cuts: dict[Tile, int], bars: np.ndarray | None
-) -> dict[Tile, Task[Tested]]:
-    pairs, settings, budget, tasks = job.pairs, job.settings, job.budget(), {}
+def restore_bundles(
+    job: Job,
+    run: Runner,
+    ledger: np.ndarray,
+    needed: Collection[Key[Bundle]],
+    bars: Key[np.ndarray] | None,
+) -> None:
+    """Test again the tiles of those needed bundles that were lost with a damaged file."""
+    if lost := set(needed) - job.scratch.keys():
+        restore, bundles = _swath_test(job, bars).restore, bundles_of(ledger)
+        calls = {key: partial(restore, bundles[key]) for key in lost}
+        list(run({key: Task(key, 1, call, reports=False) for key, call in calls.items()}))
+
+
+def _swath_test(job: Job, bars: Key[np.ndarray] | None) -> SwathTest:
+    settings = job.settings
     resampling = Resampling(settings.resamples, settings.null == "bootstrap", settings.early_stop)
-    by_block = [] if bars is None else np.split(bars, pairs.edges[1:-1])
-    is_factored = job.scratch.has(FACTOR_BYTES)
-    for tile, cut in cuts.items():
-        test = TileTest(
-            scratch=job.scratch,
-            tile=tile,
-            cut=cut,
-            recipe=job.recipe,
-            resampling=None if job.is_pooled else resampling,
-            own_tails=budget.own_tails(tile, pairs.pairs_in(tile)),
-            unbiased=settings.estimator == "unbiased",
-            is_factored=is_factored,
-            top_k=settings.top_k,
-            bars=[by_block[block] for block in tile] if by_block else None,
+    tile_test = partial(
+        TileTest,
+        scratch=job.scratch,
+        recipe=job.recipe,
+        resampling=None if job.is_pooled else resampling,
+        unbiased=settings.estimator == "unbiased",
+        is_factored=job.scratch.has(FACTOR_BYTES),
+        top_k=settings.top_k,
+    )
+    return SwathTest(job.scratch, job.pairs, job.budget().checking, tile_test, bars)
+
+
+def _swath_tasks(job: Job, run: Runner, ledger: np.ndarray, cut: int) -> list[Task[Tested]]:
+    test = _swath_test(job, None).test
+    return in_batches(run, TESTED.at(cut), test, ledger, _seconds(job, ledger))
+
+
+def _seconds(job: Job, ledger: np.ndarray) -> np.ndarray:
+    settings, pair = job.settings, job.budget().pair_effort * tasks.SECONDS_PER_EFFORT
+    if not job.is_pooled:
+        pair *= expected_draws(settings.resamples, settings.early_stop)
+    estimate = tasks.SECONDS_PER_ESTIMATE + job.n_samples * tasks.SECONDS_PER_ESTIMATED_SAMPLE
+    pair += first_cut(job)[1] * estimate
+    return job.pairs.pairs_in(tiles_of(ledger)) * pair + tasks.SECONDS_PER_TILE
+
+
+def _test_in_rounds(
+    job: Job, run: Runner, ledger: np.ndarray, k: int
+) -> tuple[Tested, Key[np.ndarray]]:
+    """Test all tiles under --top-k. Returns what they found, and where the last bars are."""
+    scratch, pairs, slots = job.scratch, job.pairs, run.sharing.slots
+    rounds, tested = _rounds(job, run, ledger), Tested.sum([])
+    run.expect([task for some in rounds for task in some])
+    scratch.save(bars := _BARS.at(slots, 0), np.full(pairs.n_variables, NO_BAR))
+    for number, swaths in enumerate(rounds):
+        found = summed(run, scratch, swaths, Tested.sum)
+        standings = _merge_round(job, run, found.ledger, number, k)
+        tested, bars = Tested.sum([tested, found]), _BARS.at(slots, number + 1)
+        scratch.save(bars, np.concatenate([standing.bars for standing in standings]))
+    # This bounds each tile's rows and, unlike the rows in scratch, no order of work changes it.
+    best = Counts.sum(standing.tiles for standing in standings)
+    codes = pairs.code(tiles_of(tested.ledger))
+    order = codes.argsort()
+    tested.ledger["rows"] = 0
+    tested.ledger["rows"][order[codes.searchsorted(best.keys, sorter=order)]] = best.counts
+    return tested, bars
+
+
+def _rounds(job: Job, run: Runner, ledger: np.ndarray) -> list[list[Task[Tested]]]:
+    """Each has swaths from all over, so that every variable's bar rises."""
+    seconds, slots, rounds = _seconds(job, ledger), run.sharing.slots, list[list[Task[Tested]]]()
+    swaths = run.sharing.batches(seconds)
+    order, start, stop = np.random.default_rng(0).permutation(len(swaths)), 0, _FIRST_ROUND * slots
+    while start < len(swaths):
+        stop = len(swaths) if 2 * stop > len(swaths) else int(stop)
+        test = _swath_test(job, _BARS.at(slots, len(rounds))).test
+        rounds.append(
+            [
+                Task(TESTED.at(0, s.start, s.stop), seconds[s].sum(), partial(test, ledger[s]))
+                for s in (swaths[place] for place in sorted(order[start:stop]))
+            ]
         )
-        tasks[tile] = Task(TESTED.at(*tile, cut), pairs.pairs_in(tile), partial(screen_tile, test))
-    return tasks
+        start, stop = stop, _ROUND_GROWTH * stop
+    return rounds
 
 
-def _strongest_rows(pairs: PairSet, strongest: Strongest) -> Mapping[Tile, int]:
-    """A bound on each tile's rows which, unlike those in scratch, no order of work changes."""
-    n_rows: Counter[Tile] = Counter()
-    for a in pairs.blocks:
-        for b, count in enumerate(np.bincount(pairs.block_of(strongest.partners(pairs.span(a))))):
-            n_rows[min(a, b), max(a, b)] += int(count)
-    return n_rows
+def _merge_round(job: Job, run: Runner, ledger: np.ndarray, number: int, k: int) -> list[Standing]:
+    """Add a round's rows to the strongest partners of each lane's variables."""
+    scratch, pairs, slots = job.scratch, job.pairs, run.sharing.slots
+    kept, merges, needed = scratch.keys(), {}, set[Key[Bundle]]()
+    lanes = tiles_of(ledger) // LANE_BLOCKS
+    for lane, first in enumerate(pairs.blocks[::LANE_BLOCKS]):
+        variables = pairs.span(first, pairs.blocks[first : first + LANE_BLOCKS][-1])
+        bundles = list(bundles_of(ledger[(lanes[:, 0] == lane) | (lanes[:, 1] == lane)]))
+        before = _BEST.at(slots, number - 1, lane) if number else None
+        after = _BEST.at(slots, number, lane)
+        call = partial(_merge, scratch, pairs, variables, k, bundles, before, after)
+        merges[lane] = Task(_STANDING.at(slots, number, lane), 0, call, saves=after)
+        needed.update(() if merges[lane].is_done(kept) else bundles)
+    restore_bundles(job, run, ledger, needed, _BARS.at(slots, number))
+    return [standing for _, standing in sorted(run(merges))]
 
 
-def _runs(n_rows: Mapping[Tile, int], cuts: dict[Tile, int]) -> list[TileRun]:
-    """There is always one, so that `pairs/` has a schema."""
-    runs = [TileRun({}, 0)]
-    for tile in sorted(tile for tile in n_rows if n_rows[tile]):
-        is_full = runs[-1].most_rows + n_rows[tile] > PART_ROWS or len(runs[-1].cuts) == _PART_TILES
-        if runs[-1].cuts and is_full:
-            runs.append(TileRun({}, 0))
-        runs[-1].cuts[tile] = cuts[tile]
-        runs[-1].most_rows += n_rows[tile]
-    return runs
+def _merge(
+    scratch: Scratch,
+    pairs: PairSet,
+    variables: range,
+    k: int,
+    bundles: list[Key[Bundle]],
+    before: Key[Strongest] | None,
+    after: Key[Strongest],
+) -> Standing:
+    best = scratch.load(before) if before else Strongest.none(variables, k)
+    for key in bundles:
+        for _, rows in numbered_rows(scratch, pairs, key):
+            best.add(rows["x"], rows["y"], rows["nhsic"])
+    scratch.save(after, best)
+    tiles = np.sort(pairs.block_of(best.pairs()), axis=1)
+    return Standing(best.bars.copy(), Counts(*np.unique(pairs.code(tiles), return_counts=True)))

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from hsicscreen.run.cluster import one_blas_thread
 from hsicscreen.run.job import DESCRIBED, FACTOR_BYTES, Job
 from hsicscreen.run.pairset import PairSet
 from hsicscreen.run.stages import stages_of
-from hsicscreen.run.tasks import Subject, T, Task, run_task
+from hsicscreen.run.tasks import Sharing, Subject, T, Task, run_task
 from hsicscreen.statistic.design import Design, make_design
 
 #: Variables on either side of the trial's tile: enough for products to run at their usual speed.
@@ -35,14 +35,17 @@ class _TimingRunner:
     job: Job
     most_work: float
     seconds: float = 0.0
+    sharing = Sharing(slots=1, longest=_SAMPLED_SECONDS)
+
+    def expect(self, tasks: Collection[Task]) -> None:
+        pass
 
     def __call__(self, tasks: Mapping[Subject, Task[T]]) -> Iterator[tuple[Subject, T]]:
         work, start = sum(task.work for task in tasks.values()), time.perf_counter()
         some = list(tasks)[:: max(1, math.ceil(work / self.most_work))]
         yield from ((subject, run_task(self.job.scratch, tasks[subject])) for subject in some)
-        self.seconds = (
-            (time.perf_counter() - start) * work / (sum(tasks[s].work for s in some) or 1)
-        )
+        share = sum(tasks[s].work for s in some) / work if work else 1
+        self.seconds += (time.perf_counter() - start) / share
 
 
 def try_out(job: Job, design: Design) -> dict[str, float]:

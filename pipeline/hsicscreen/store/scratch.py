@@ -49,6 +49,10 @@ class Scratch:
     def has(self, key: Key) -> bool:
         return self._path(key).exists()
 
+    def keys(self) -> set[Key]:
+        """All that are kept, from one listing."""
+        return {Key(path.name.removesuffix(_SUFFIX)) for path in self.root.glob(f"*{_SUFFIX}")}
+
     def remove(self, key: Key) -> None:
         self._path(key).unlink(missing_ok=True)
 
