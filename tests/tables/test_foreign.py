@@ -39,7 +39,6 @@ def refusal(read):
         ("t.txt", VCF, "VCF.*##fileformat"),
         ("t.vcf", "\N{BYTE ORDER MARK}##fileformat=VCFv4.2\n" + VCF, "byte order mark"),
         ("t", gzip.compress(b"BCF\4", mtime=0), "BCF"),
-        ("t.pgen", b"\x6c\x1b\x10", "pgen"),
         ("t.bgen", b"\x14\0\0\0", "BGEN"),
         ("t.ped.gz", gzip.compress(b"f i 0 0 1 2 A G\n", mtime=0), "ped.*plink2 --pedmap"),
         ("t.tped", "1 rs1 0 5 A G A A\n", "tped.*plink2 --tfile"),

@@ -68,6 +68,10 @@ class RawBatch:
         return batch
 
 
+#: Reads the columns at some increasing positions.
+Source = Callable[[np.ndarray], RawBatch]
+
+
 @dataclass(frozen=True)
 class Identifiers:
     """What a table offers to match its samples by."""
@@ -100,8 +104,7 @@ class Table:
     #: The columns that are variables.
     positions: np.ndarray
     n_samples: int
-    #: Reads the columns at some increasing positions.
-    source: Callable[[np.ndarray], RawBatch]
+    source: Source
     identifiers: Identifiers = field(default_factory=Identifiers)
     #: False if the names were made up, as for an array.
     has_header: bool = True

@@ -26,6 +26,7 @@ _ORIENTED = {
     ".h5": singlecell.read_10x_h5,
     ".mtx": singlecell.read_10x_mtx,
     ".bed": plink.read_bed,
+    ".pgen": plink.read_pgen,
 }
 #: Anything else is Parquet, or is taken for delimited text.
 _READERS = {
@@ -55,8 +56,8 @@ def resolve_table(given: Any) -> Any:
 def resolve_path(given: str | os.PathLike[str]) -> Path:
     """The main file of a table that was named by its folder, its prefix or a companion."""
     path = Path(given).expanduser()
-    if bed := plink.find_bed(path):
-        return bed
+    if genotypes := plink.find_genotypes(path):
+        return genotypes
     if not path.exists():
         raise InputError(f"No such file: {given}")
     if path.is_dir():
@@ -71,7 +72,7 @@ def files_of(path: Path) -> list[Path]:
     if path.is_dir():
         return columnar.parquet_files(path)
     reader = _reader_of(path)
-    if reader is plink.read_bed:
+    if reader in (plink.read_bed, plink.read_pgen):
         return [path, *plink.companions(path)]
     if reader is singlecell.read_10x_mtx:
         return [path, *singlecell.companions(path)]

@@ -8,7 +8,7 @@ from hsicscreen.errors import InputError
 from hsicscreen.tables.formats.delimited import head_of
 from hsicscreen.tables.transpose import TO_DOSAGES
 
-_PLINK = "Run `plink2 {} --max-alleles 2 --make-bed --out genotypes`, and pass genotypes.bed."
+_PLINK = "Run `plink2 {} --make-pgen --out genotypes`, and pass genotypes.pgen."
 _PANDAS = 'In Python, run `{}.to_parquet("table.parquet")`.'
 _ANNDATA = 'For AnnData, run `anndata.{}.write("cells.h5ad")`.'
 _EXPORT = "Save the table as Parquet or CSV."
@@ -21,7 +21,6 @@ _FILES = (
         "Make ##fileformat=VCFv4.2 its first line, and save it with no byte order mark.",
     ),
     (rb"\S* BCF\x04", "the BCF of samtools 0.1", "Convert it to VCF with bcftools 0.1."),
-    (rb"\.pgen ", "PLINK 2's pgen", _PLINK.format("--pfile PREFIX")),
     (rb"\.bgen ", "BGEN", _PLINK.format("--bgen FILE ref-first --sample SAMPLES")),
     (rb"\.ped (?!#|(?i:fid))", "PLINK's ped", _PLINK.format("--pedmap PREFIX")),
     (rb"\.tped ", "PLINK's tped", _PLINK.format("--tfile PREFIX")),

@@ -1,12 +1,10 @@
 """What all files of genotypes share, so that each gives the same variables."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 
 from hsicscreen.tables.chromosomes import plain_name
-from hsicscreen.tables.table import Identifiers, RawBatch, Request, Table
+from hsicscreen.tables.table import Identifiers, Request, Source, Table
 
 #: What is known of a variant, or of one alternate allele of a site with several.
 VARIANT_FIELDS = ("name", "chromosome", "base", "effect_allele", "other_allele")
@@ -16,7 +14,7 @@ _NO_ALLELE = (".", "0")
 
 def genotype_table(
     variants: pd.DataFrame,
-    source: Callable[[np.ndarray], RawBatch],
+    source: Source,
     identifiers: Identifiers,
     n_samples: int,
     request: Request,

@@ -3,7 +3,7 @@
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from tempfile import mkdtemp
@@ -16,6 +16,7 @@ import pyarrow as pa
 from hsicscreen.errors import InputError, require
 from hsicscreen.tables.formats.delimited import head_of, open_bytes
 from hsicscreen.tables.formats.genotypes import VARIANT_FIELDS, genotype_table
+from hsicscreen.tables.formats.vcf_lines import outline
 from hsicscreen.tables.identifiers import as_ids
 from hsicscreen.tables.spools import RowSpool
 from hsicscreen.tables.table import Identifiers, Request, Table, check_size, variables_per_batch
@@ -23,11 +24,7 @@ from hsicscreen.tables.table import Identifiers, Request, Table, check_size, var
 _MAGIC = re.compile(rb"##fileformat=VCF|BCF\x02")
 #: htslib unpacks gzip and bgzip, but not these.
 _PACKED = (".bz2", ".xz", ".zst", ".zip")
-#: The empty block that ends every bgzip file. Its first 16 bytes start every block.
-_BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
-#: Enough of a file's end to hold two calls.
-_TAIL_BYTES = 4096
-#: Levels of htslib's log. It warns of each contig that a header omits, which does no harm.
+#: Levels of htslib's log. It warns of each field that a header omits, which does no harm.
 _ERRORS, _WARNINGS = 1, 3
 #: cyvcf2's codes for an allele that was not called, and for one that a shorter call lacks.
 _UNCALLED, _ABSENT = -1, -2
@@ -62,10 +59,10 @@ def is_vcf(path: Path) -> bool:
 
 def read_vcf(path: Path, request: Request) -> Table:
     path = _unpacked(path, request.scratch)
-    _check_end(path, request.title)
     spool, parts, n_variants = RowSpool(request.scratch), [], 0
-    with _opened(path, request.title) as file:
-        samples, alleles = file.samples, _alleles(file, request.title)
+    n_records, contigs = outline(path, request.title)
+    with _opened(path, contigs, request.title) as file:
+        samples, alleles = file.samples, _alleles(islice(file, n_records), request.title)
         if not samples:
             raise InputError(f"{request.title} lists sites only: it has no samples or genotypes.")
         while batch := list(islice(alleles, variables_per_batch(len(samples)))):
@@ -88,46 +85,31 @@ def _unpacked(path: Path, scratch: Path) -> Path:
     return plain
 
 
-def _check_end(path: Path, title: str) -> None:
-    """Refuse the cuts that htslib reads past: between two blocks, and within the last call."""
-    with path.open("rb") as file:
-        start = file.read(len(_BGZIP_END))
-        file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
-        tail = file.read()
-    if start[:4] == _BGZIP_END[:4] and start[12:14] == _BGZIP_END[12:14]:
-        is_cut = not tail.endswith(_BGZIP_END)
-    else:
-        before, last = [b"", *tail.split(b"\t")][-2:]
-        is_cut = start.startswith(b"##") and b"\n" not in last and len(last) < len(before)
-    if is_cut:
-        raise InputError(f"{title} is cut short: its end is missing. Copy or write it again.")
-
-
 @contextmanager
-def _opened(path: Path, title: str) -> Iterator[Any]:
+def _opened(path: Path, contigs: list[str], title: str) -> Iterator[Any]:
     cyvcf2 = require("cyvcf2", "vcf").cyvcf2
-    cyvcf2.set_htslib_log_level(_ERRORS)
-    try:
+    with ExitStack() as stack:
+        cyvcf2.set_htslib_log_level(_ERRORS)
+        stack.callback(cyvcf2.set_htslib_log_level, _WARNINGS)
         try:
-            file = cyvcf2.VCF(str(path.absolute()))
+            file = stack.enter_context(closing(cyvcf2.VCF(str(path.absolute()))))
+            file.add_format_to_header(_DOSAGE_FIELD)
+            for contig in contigs:
+                file.add_to_header(f"##contig=<ID={contig}>")
         except Exception as error:  # cyvcf2 raises nothing narrower.
             raise InputError(
                 f"Cannot read the header of {title}. It must end with a #CHROM line, which has"
                 " tabs between its names and repeats no sample."
             ) from error
-        with closing(file):
-            file.add_format_to_header(_DOSAGE_FIELD)
-            yield file
-    finally:
-        cyvcf2.set_htslib_log_level(_WARNINGS)
+        yield file
 
 
-def _alleles(file: Any, title: str) -> Iterator[_Allele]:
+def _alleles(records: Iterator[Any], title: str) -> Iterator[_Allele]:
     allele, spellings = None, dict[str, str]()
     try:
-        for record in file:
-            fields, alternates = record.FORMAT, record.ALT or ["."]
+        for record in records:
             chromosome = spellings.setdefault(record.CHROM, record.CHROM)  # One copy in memory.
+            fields, alternates = record.FORMAT, record.ALT or ["."]
             site = record.ID or ".", chromosome, record.POS
             calls = record.genotype.array() if "GT" in fields else None
             dosages = _dosages(record.format("DS")) if "DS" in fields else None
