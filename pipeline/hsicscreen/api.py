@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from hsicscreen.errors import InputError
 from hsicscreen.result import Result
 from hsicscreen.run.cluster import is_remote
+from hsicscreen.run.lazy import computed
 from hsicscreen.run.planning import Plan, plan_screen
 from hsicscreen.run.screen import run_screen
 from hsicscreen.settings import Settings, resolve
@@ -28,8 +29,9 @@ def screen(
 
     Parameters
     ----------
-    table : path, DataFrame, array, sparse matrix or AnnData
-        Samples in rows and variables in columns, unless ``variables_in="rows"``.
+    table : path, DataFrame, array, sparse matrix, AnnData or Zarr group
+        Samples in rows and variables in columns, unless ``variables_in="rows"``. A collection of
+        Dask's or a lazy frame of Polars's is computed once, into a temporary folder.
     out : path, optional
         The output folder. Calling again with the same one resumes the screen, or opens it if it is
         complete. By default, a temporary folder that lives as long as the result.
@@ -52,7 +54,7 @@ def screen(
     >>> screen(table, max_q=0.01, progress=False).pairs()[["x", "y"]].to_numpy().tolist()
     [['x', 'y']]
     """
-    tables, settings = _inputs(table, options, config)
+    tables, settings = _inputs(table, options, config, client)
     if out is not None:
         run_screen(tables, settings, local_path(out), client)
         return Result(out, tables)
@@ -86,7 +88,10 @@ def plan(table: Any, *, config: str | PathLike[str] | None = None, **options: An
 
 
 def _inputs(
-    table: Any, options: dict[str, Any], config: str | PathLike[str] | None
+    table: Any,
+    options: dict[str, Any],
+    config: str | PathLike[str] | None,
+    client: "Client | None" = None,
 ) -> tuple[dict[str, Any], Settings]:
     """The tables by role, and the settings. Paths are made absolute, for the workers' sake."""
     settings = resolve(options, None if config is None else local_path(config))
@@ -95,4 +100,5 @@ def _inputs(
         role: local_path(value).absolute() if isinstance(value, str | PathLike) else value
         for role, value in given.items()
     }
+    tables = computed(tables, settings, client)
     return tables, settings.model_copy(update={role: tables[role] for role in settings.tables})

@@ -1,15 +1,21 @@
 """A finished screen, with its plots, exports, report and summary."""
 
 import html
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hsicscreen.results.exports import Exports
 from hsicscreen.results.queries import Queries
+from hsicscreen.results.stored import Names
 from hsicscreen.results.summary import facts
+from hsicscreen.results.values import Tables
+from hsicscreen.settings import resolve
 
 if TYPE_CHECKING:
+    import dask.dataframe
+
     from hsicscreen.results.plots import Plots
 
 
@@ -36,6 +42,25 @@ class Result(Queries):
     def export(self) -> Exports:
         """Files for other programs, such as `result.export.edges("edges.csv")`."""
         return Exports(self)
+
+    def to_dask(
+        self, involving: Names | None = None, *, columns: Sequence[str] | None = None, **where: Any
+    ) -> "dask.dataframe.DataFrame":
+        """The rows of `pairs`, which takes the same arguments, as a lazy Dask DataFrame.
+
+        A temporary screen lasts for as long as the frame, or any that is made from it.
+
+        Examples
+        --------
+        >>> import hsicscreen
+        >>> table = {"x": range(50), "y": range(50), "z": [0, 1] * 25}
+        >>> pairs = hsicscreen.screen(table, progress=False).to_dask()
+        >>> pairs[pairs.qvalue < 0.01][["x", "y"]].compute().to_numpy().tolist()
+        [['x', 'y']]
+        """
+        from hsicscreen.run.collection import to_dask
+
+        return to_dask(self.stored, self.stored.filter(involving, **where), columns)
 
     def report(
         self, path: str | PathLike[str] | None = None, *, data: Any = None, overwrite: bool = False
@@ -79,6 +104,11 @@ class Result(Queries):
             "<p>Try <code>.top(nonlinear=True)</code>, <code>.plot.top()</code>"
             " or <code>.report()</code>.</p>"
         )
+
+    def _computed(self, tables: Tables) -> Tables:
+        from hsicscreen.run.lazy import computed
+
+        return computed(tables, resolve(self.manifest.settings))
 
     def _summary_lines(self) -> list[tuple[str, str]]:
         fate = " (temporary; pass out= to keep them)" if self.stored.is_temporary else ""

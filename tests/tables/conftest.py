@@ -90,6 +90,6 @@ def numbers():
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Make small tables cross the edges of every kind of batch."""
-    for module in ("table", "formats.frames", "formats.singlecell"):
+    for module in ("table", "formats.frames", "formats.singlecell", "formats.chunks"):
         monkeypatch.setattr(f"hsicscreen.tables.{module}.BLOCK_VALUES", 50)
     monkeypatch.setattr("hsicscreen.tables.formats.delimited._BATCH_CHARACTERS", 100)

@@ -83,7 +83,6 @@ def test_the_advice_for_arff_gives_its_table(read, save, tmp_path):
         ("_delta_log/0.json", "Delta"),
         ("metadata/v1.metadata.json", "Iceberg"),
         (".hoodie/hoodie.properties", "Hudi"),
-        ("zarr.json", "Zarr"),
     ],
 )
 def test_a_folder_that_may_hold_removed_rows_is_refused(refusal, tmp_path, numbers, marker, name):
@@ -95,11 +94,10 @@ def test_a_folder_that_may_hold_removed_rows_is_refused(refusal, tmp_path, numbe
         refusal(tmp_path / folder, name)
 
 
-def test_dask_collections_are_refused_by_name(refusal, numbers):
+def test_one_pair_refuses_dask_collections_by_name(numbers):
     frame = dask.dataframe.from_pandas(numbers, npartitions=2)
     for table in (frame, frame.a, dask.array.from_array(numbers.to_numpy())):
-        refusal(table, r"Dask.*\.compute\(\)")
-        with pytest.raises(InputError, match="Dask"):
+        with pytest.raises(InputError, match=r"Dask.*\.compute\(\)"):
             hsic_test(table, numbers.a)
 
 

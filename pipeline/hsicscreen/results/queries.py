@@ -13,7 +13,7 @@ from hsicscreen.results.matrices import clump, spread
 from hsicscreen.results.network import graph
 from hsicscreen.results.nonlinear import excess
 from hsicscreen.results.stored import Names, StoredScreen, row_count
-from hsicscreen.results.values import RawValues
+from hsicscreen.results.values import RawValues, Tables
 
 if TYPE_CHECKING:
     import networkx
@@ -30,7 +30,11 @@ class Queries:
     ) -> None:
         self.stored = StoredScreen(directory)
         self.manifest = self.stored.manifest
-        self._values = RawValues(self.stored, tables or {})
+        self._values = RawValues(self.stored, tables or {}, self._computed)
+
+    def _computed(self, tables: Tables) -> Tables:
+        """Tables that were given as `data`, in a form that can be read."""
+        return tables
 
     @property
     def directory(self) -> Path:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, takewhile
 from typing import TypeVar
 
@@ -119,16 +120,16 @@ def scan(
     folder: FinishedFolder, where: Filter, columns: Sequence[str] | None = None
 ) -> pa.RecordBatchReader:
     """The matching rows, in the order of the files."""
-    schema = _schema(folder, columns)
-
-    def select(chunk: Chunk) -> pa.RecordBatch | None:
-        rows = np.flatnonzero(keep := where.matches(chunk))
-        if not rows.size:
-            return None
-        return chunk.read(schema.names, None if keep.all() else rows).cast(schema)
-
-    batches = _in_threads(select, _chunks(folder, where))
+    schema = schema_of(folder, columns)
+    batches = _in_threads(partial(matching_rows, where, schema), chunks_of(folder, where))
     return pa.RecordBatchReader.from_batches(schema, filter(None, batches))
+
+
+def matching_rows(where: Filter, schema: pa.Schema, chunk: Chunk) -> pa.RecordBatch:
+    rows = np.flatnonzero(keep := where.matches(chunk))
+    if not rows.size:
+        return pa.RecordBatch.from_pylist([], schema)
+    return chunk.read(schema.names, None if keep.all() else rows).cast(schema)
 
 
 def best(
@@ -139,7 +140,7 @@ def best(
     columns: Sequence[str] | None = None,
 ) -> pa.Table:
     """The n matching rows that score highest, best first; ties go in the order of the files."""
-    schema, chunks = _schema(folder, columns), list(_chunks(folder, where))
+    schema, chunks = schema_of(folder, columns), list(chunks_of(folder, where))
     ceilings = np.array([chunk.extremes("nhsic")[1] for chunk in chunks])
     leaders, cut = np.empty(0, _PLACE), -np.inf
 
@@ -160,7 +161,7 @@ def best(
     return winners.take(np.argsort(np.argsort(leaders["chunk"], kind="stable")))
 
 
-def _chunks(folder: FinishedFolder, where: Filter) -> Iterator[Chunk]:
+def chunks_of(folder: FinishedFolder, where: Filter) -> Iterator[Chunk]:
     n_rows = 0
     for part in folder.parts:
         with folder.open(part) as file:
@@ -175,7 +176,7 @@ def _chunks(folder: FinishedFolder, where: Filter) -> Iterator[Chunk]:
         )
 
 
-def _schema(folder: FinishedFolder, columns: Sequence[str] | None) -> pa.Schema:
+def schema_of(folder: FinishedFolder, columns: Sequence[str] | None) -> pa.Schema:
     with folder.open(folder.parts[0]) as file:
         types = {
             c.name: pa.string() if c.name in TEXT_COLUMNS else c.type for c in pq.read_schema(file)

@@ -51,7 +51,7 @@ class StoredScreen(FinishedFolder):
 
     def rows(self, columns: Sequence[str] | None = None, **where: Any) -> pa.RecordBatchReader:
         """The pairs that meet the conditions of `Result.pairs`, in the order of the files."""
-        return scan(self, self._filter(**where), columns)
+        return scan(self, self.filter(**where), columns)
 
     def edges(
         self,
@@ -65,12 +65,12 @@ class StoredScreen(FinishedFolder):
         where["max_q"] = self.manifest.settings["alpha"] if max_q is None else max_q
         ranking = by_excess(self) if nonlinear else STRONGEST
         if n is not None:
-            return best(self, row_count(n), self._filter(**where), ranking).to_reader()
+            return best(self, row_count(n), self.filter(**where), ranking).to_reader()
         rows = self.rows(**where)
         admitted = (batch.filter(ranking.admits(batch)) for batch in rows)
         return pa.RecordBatchReader.from_batches(rows.schema, admitted) if nonlinear else rows
 
-    def _filter(
+    def filter(
         self,
         involving: Names | None = None,
         among: Names | None = None,

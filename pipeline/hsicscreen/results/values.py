@@ -1,6 +1,6 @@
 """The raw values behind a screen, which its folder does not hold."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -21,11 +21,17 @@ TOLERANCE = 1e-3
 #: Variables whose correlations are recomputed: all those of a page of plots.
 MOST_CHECKED = 24
 
+#: By role.
+Tables = dict[str, Any]
+
 
 class RawValues:
     """Rereads variables from the frames that were screened, or from unchanged files."""
 
-    def __init__(self, stored: StoredScreen, tables: Mapping[str, Any]) -> None:
+    def __init__(
+        self, stored: StoredScreen, tables: Mapping[str, Any], compute: Callable[[Tables], Tables]
+    ) -> None:
+        self._compute = compute
         self._stored, self._inputs = stored, stored.manifest.inputs
         self._in_memory = {role: t for role, t in tables.items() if self._inputs[role].path is None}
         self._columns: dict[str, pd.Series] = {}
@@ -51,7 +57,7 @@ class RawValues:
         from hsicscreen.tables import fingerprint
 
         is_by_role = isinstance(data, Mapping) and data.keys() <= self._inputs.keys()
-        given = dict(data) if is_by_role else {"table": data}
+        given = self._compute(dict(data) if is_by_role else {"table": data})
         for role, table in given.items():
             recorded = self._inputs[role]
             suffix = local_path(table).suffix if isinstance(table, str | PathLike) else None

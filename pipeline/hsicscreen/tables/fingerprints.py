@@ -1,6 +1,7 @@
 """Content hashes, by which a screen recognises its input."""
 
 import hashlib
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hsicscreen.tables.formats import files_of, frames, is_path, resolve_table, singlecell
+from hsicscreen.tables.formats import files_of, frames, is_path, resolve_table, singlecell, zarrs
+from hsicscreen.tables.formats.chunks import Chunks
+from hsicscreen.tables.formats.partitions import Partitions
 from hsicscreen.tables.table import BLOCK_VALUES, unreadable
 
 
@@ -24,8 +27,11 @@ def fingerprint(table: Any) -> str:
 
 
 def _files(path: Path) -> Iterator[bytes]:
+    is_zarr = zarrs.is_zarr(path)
     for member in files_of(path):
-        if path.is_dir():  # The names of a dataset's folders hold values.
+        if is_zarr:  # A chunk's name is its place.
+            yield os.path.relpath(member, path).encode()
+        elif path.is_dir():  # The names of a dataset's folders hold values.
             yield member.parent.relative_to(path).as_posix().encode()
         with member.open("rb") as file:
             yield hashlib.file_digest(file, "sha256").digest()
@@ -33,7 +39,14 @@ def _files(path: Path) -> Iterator[bytes]:
 
 def _contents(table: Any) -> Iterator[Any]:
     table = getattr(table, "group", table) if hasattr(table, "to_memory") else table
-    if singlecell.is_anndata(table):
+    if isinstance(table, Partitions | Chunks):
+        yield from table.contents()
+    elif isinstance(table, singlecell.Cells):
+        for part in (table.obs, table.var_names, table.matrix):
+            yield from _contents(part)
+    elif zarrs.is_zarr(table):
+        yield from zarrs.zarr_contents(table)
+    elif singlecell.is_anndata(table):
         raw = () if table.raw is None else (table.raw.X, table.raw.var_names)
         for part in (table.obs, table.var_names, table.X, table.layers, *raw):
             yield from _contents(part)
@@ -55,8 +68,7 @@ def _contents(table: Any) -> Iterator[Any]:
         for column in table.columns:  # A batch is serialised without its categories.
             if pa.types.is_dictionary(column.type):
                 yield repr([chunk.dictionary.to_pylist() for chunk in column.chunks]).encode()
-    else:
-        frames.refuse_dask(table)
+    elif frames.package_of(table) != "dask":  # A layer that is read has been computed by now.
         is_array = isinstance(getattr(table, "dtype", None), np.dtype)
         yield from _array(table if is_array else np.asarray(table))
 

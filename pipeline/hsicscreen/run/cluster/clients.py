@@ -7,10 +7,10 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
-from distributed import Client, Security
+from distributed import Client, Security, default_client
 
 from hsicscreen.errors import InputError, RunError
 from hsicscreen.run.cluster.allotment import Capacity, allotted_memory, local_capacity
@@ -73,6 +73,18 @@ def dask_workers(
     survey()
     _check_workers(client, lease)
     return Workers(submit, survey, lease)
+
+
+@contextmanager
+def computing_client(settings: Settings, client: Client | None) -> Iterator[Client | None]:
+    """Where a user's collections are computed. With None, Dask's own threads do that."""
+    if client is None and settings.scheduler:
+        with _scheduler_client(settings) as opened:
+            yield opened
+    else:
+        with suppress(ValueError):
+            client = client or default_client()
+        yield client
 
 
 @contextmanager

@@ -7,15 +7,18 @@ from typing import Any
 
 from hsicscreen.errors import InputError
 from hsicscreen.tables.formats import (
+    chunks,
     columnar,
     delimited,
     excel,
     foreign,
     frames,
+    partitions,
     phenotypes,
     plink,
     singlecell,
     vcf,
+    zarrs,
 )
 from hsicscreen.tables.table import Request, Table, check_size, unreadable
 from hsicscreen.tables.transpose import transpose
@@ -28,6 +31,10 @@ _ORIENTED = {
     ".bed": plink.read_bed,
     ".pgen": plink.read_pgen,
 }
+_ORIENTED_OBJECTS = (
+    *(singlecell.read_anndata, zarrs.read_cells),
+    *(frames.read_vector, partitions.read_series, zarrs.read_vector),
+)
 #: Anything else is Parquet, or is taken for delimited text.
 _READERS = {
     **_ORIENTED,
@@ -44,8 +51,11 @@ def is_path(table: Any) -> bool:
 def resolve_table(given: Any) -> Any:
     """The path or the object that a table is read from. What cannot be read is refused."""
     if not is_path(given):
-        return given if singlecell.is_anndata(given) else frames.as_known(given)
+        is_stored = isinstance(given, partitions.Partitions | chunks.Chunks) or zarrs.is_zarr(given)
+        return given if is_stored or singlecell.is_anndata(given) else frames.as_known(given)
     path = resolve_path(given)
+    if zarrs.is_zarr(path):
+        return path
     if path.is_dir() or _reader_of(path) is delimited.read_text:
         foreign.refuse(path)
     if path.is_dir() and not columnar.parquet_files(path):
@@ -70,7 +80,7 @@ def resolve_path(given: str | os.PathLike[str]) -> Path:
 def files_of(path: Path) -> list[Path]:
     """Every file that the table at a resolved path is read from."""
     if path.is_dir():
-        return columnar.parquet_files(path)
+        return zarrs.zarr_files(path) if zarrs.is_zarr(path) else columnar.parquet_files(path)
     reader = _reader_of(path)
     if reader in (plink.read_bed, plink.read_pgen):
         return [path, *plink.companions(path)]
@@ -88,7 +98,7 @@ def open_table(given: Any, request: Request) -> Table:
         request = replace(request, variables_in="rows") if is_bed else request
         table = reader(given, request)
         check_size(table.title, table.n_samples, len(table.positions))
-        is_oriented = reader in (*_ORIENTED.values(), singlecell.read_anndata, frames.read_vector)
+        is_oriented = reader in (*_ORIENTED.values(), *_ORIENTED_OBJECTS)
         if request.variables_in == "rows" and not (is_oriented or table.holds_genotypes):
             table = (phenotypes.turn if is_bed else transpose)(table, request)
     if not table.n_samples or not len(table.positions):
@@ -97,6 +107,12 @@ def open_table(given: Any, request: Request) -> Table:
 
 
 def _reader_of(table: Any) -> Any:
+    if zarrs.is_zarr(table):
+        return zarrs.reader_of(table)
+    if isinstance(table, partitions.Partitions):
+        return partitions.read_series if table.ndim == 1 else partitions.read_partitions
+    if isinstance(table, chunks.Chunks):
+        return chunks.read_chunks
     if not isinstance(table, Path):
         return singlecell.read_anndata if singlecell.is_anndata(table) else frames.reader_of(table)
     if table.is_dir() or columnar.is_parquet(table):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hsicscreen.errors import InputError
 from hsicscreen.tables.formats.delimited import head_of
+from hsicscreen.tables.formats.zarrs import MARKERS
 from hsicscreen.tables.transpose import TO_DOSAGES
 
 _PLINK = "Run `plink2 {} --make-pgen --out genotypes`, and pass genotypes.pgen."
@@ -57,9 +58,7 @@ _FOLDERS = (
     ("_delta_log", "a Delta table", _PANDAS.format("deltalake.DeltaTable(FOLDER).to_pandas()")),
     ("metadata/*.metadata.json", "an Iceberg table", _EXPORT),
     (".hoodie", "a Hudi table", _EXPORT),
-    ("zarr.json", "Zarr", _ANNDATA.format("read_zarr(FOLDER)")),
-    (".zgroup", "Zarr", _ANNDATA.format("read_zarr(FOLDER)")),
-    (".zarray", "Zarr", _EXPORT),
+    *((marker, "Zarr", "Pass the folder of one array or group.") for marker in MARKERS),
 )
 
 

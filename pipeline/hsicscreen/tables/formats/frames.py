@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from hsicscreen.errors import InputError
 from hsicscreen.tables.formats.columnar import identify_typed, read_arrow, read_column, with_digits
+from hsicscreen.tables.identifiers import Named
 from hsicscreen.tables.names import as_names
 from hsicscreen.tables.numerals import spelled
 from hsicscreen.tables.spools import SparseSpool
@@ -29,7 +30,7 @@ def is_sparse(table: Any) -> bool:
 
 def refuse_dask(given: Any) -> None:
     """NumPy and pandas would take a Dask collection, without its names and its index."""
-    if _package(given) == "dask":
+    if package_of(given) == "dask":
         raise _unknown(given)
 
 
@@ -47,23 +48,23 @@ def as_known(given: Any) -> Any:
     name = type(given).__name__
     if name in ("DataFrame", "RecordBatch") and hasattr(given, "__arrow_c_stream__"):
         return pa.table(given)
-    if isinstance(given, pa.Array | pa.ChunkedArray) or (_package(given), name) == _POLARS_SERIES:
+    if isinstance(given, pa.Array | pa.ChunkedArray) or (package_of(given), name) == _POLARS_SERIES:
         return given.to_pandas()
     raise _unknown(given)
 
 
-def _package(given: Any) -> str:
+def package_of(given: Any) -> str:
     return type(given).__module__.partition(".")[0].removesuffix("_expr")
 
 
 def _unknown(given: Any) -> InputError:
-    package, name = _package(given), type(given).__name__
+    package, name = package_of(given), type(given).__name__
     if package in _CONVERSIONS:
         remedy = f"Call {_CONVERSIONS[package]} on it first."
         return InputError(f"The type {name} of {package.title()} is not read. {remedy}")
     return InputError(
-        f"This {name} is not read as a table. Pass a path, a pandas or Polars DataFrame, a NumPy"
-        " array, a sparse matrix, an AnnData or an Arrow table."
+        f"This {name} is not read as a table. Pass a path; a pandas, Dask or Polars DataFrame; a"
+        " NumPy, Dask or Zarr array; a sparse matrix, an AnnData or an Arrow table."
     )
 
 
@@ -83,10 +84,13 @@ def reader_of(table: Any) -> Callable[[Any, Request], Table]:
 
 
 def read_frame(frame: pd.DataFrame, request: Request) -> Table:
-    names = as_names(name or "" for name in frame.index.names)
-    levels = [(name, to_arrow(frame.index.get_level_values(k))) for k, name in enumerate(names)]
-    table = frame_columns(frame, request)
+    table, levels = frame_columns(frame, request), index_levels(frame)
     return identify_typed(table, lambda k: to_arrow(frame.iloc[:, k]), levels, request.settings)
+
+
+def index_levels(frame: pd.DataFrame) -> list[Named]:
+    names = as_names(name or "" for name in frame.index.names)
+    return [(name, to_arrow(frame.index.get_level_values(k))) for k, name in enumerate(names)]
 
 
 def are_plain(frame: pd.DataFrame) -> np.ndarray:
@@ -109,12 +113,18 @@ def frame_columns(frame: pd.DataFrame, request: Request) -> Table:
             lambda row: read_column(to_arrow(frame.iloc[:, positions[row]]), request.settings),
         )
 
-    labels = frame.columns
+    return named(frame.columns, len(frame), source, request)
+
+
+def named(
+    columns: pd.Index, n_samples: int, source: Callable[..., RawBatch], request: Request
+) -> Table:
+    labels = columns
     if labels.nlevels > 1:
         labels = ["_".join(filter(None, map(str, parts))) for parts in labels]
-    names, is_bare = as_names(labels), frame.columns.equals(pd.RangeIndex(frame.shape[1]))
-    table = Table(request.title, names, np.arange(len(names)), len(frame), source)
-    return replace(table, has_header=not is_bare or frame.columns.name is not None)
+    names, is_bare = as_names(labels), columns.equals(pd.RangeIndex(len(columns)))
+    table = Table(request.title, names, np.arange(len(names)), n_samples, source)
+    return replace(table, has_header=not is_bare or columns.name is not None)
 
 
 def to_arrow(column: pd.Series | pd.Index) -> pa.Array:
@@ -148,24 +158,35 @@ def read_npy(path: Path, request: Request) -> Table:
     return reader_of(array)(array, request)
 
 
-def read_array(array: np.ndarray, request: Request) -> Table:
+def check_matrix(array: Any, title: str) -> None:
     if array.ndim != 2:
-        raise InputError(f"{request.title} has {array.ndim} dimensions, where a table has two.")
+        raise InputError(f"{title} has {array.ndim} dimensions, where a table has two.")
     if array.dtype.kind == "c":
-        raise InputError(f"{request.title} holds complex numbers, which cannot be screened.")
+        raise InputError(f"{title} holds complex numbers, which cannot be screened.")
+
+
+def read_array(array: np.ndarray, request: Request) -> Table:
+    check_matrix(array, request.title)
     if array.dtype.kind not in "biuf":
         return read_frame(pd.DataFrame(array), request)
+    return read_numbers(array.shape, lambda positions: array[:, positions].T, request)
+
+
+def read_numbers(
+    shape: tuple[int, ...], values: Callable[[np.ndarray], np.ndarray], request: Request
+) -> Table:
+    """A matrix of which `values` gives some columns, as (variables, samples)."""
 
     def source(positions: np.ndarray) -> RawBatch:
-        part = array[:, positions].T
+        part = values(positions)
         numbers = np.asarray(unmasked(part))
-        if array.dtype.kind not in "iu":
+        if part.dtype.kind not in "iu":
             return RawBatch(numbers)
         return with_digits(
             numbers, lambda row: pa.array(np.asarray(part)[row], mask=np.isnan(numbers[row]))
         )
 
-    return unnamed(array.shape, source, request)
+    return unnamed(shape, source, request)
 
 
 def read_sparse(matrix: Any, request: Request) -> Table:

@@ -3,9 +3,9 @@
 import io
 import re
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError, require
-from hsicscreen.tables.formats import frames
+from hsicscreen.tables.formats import chunks, frames
 from hsicscreen.tables.formats.columnar import as_string
 from hsicscreen.tables.formats.delimited import open_bytes, split_lines
 from hsicscreen.tables.identifiers import as_ids
 from hsicscreen.tables.names import as_names, find, listed, matching
-from hsicscreen.tables.spools import SparseSpool, Spool
-from hsicscreen.tables.table import BLOCK_VALUES, Identifiers, Request, Table, check_size
+from hsicscreen.tables.spools import SparseSpool
+from hsicscreen.tables.table import BLOCK_VALUES, Identifiers, Request, Table
 
 #: GEO puts an accession before each of the three names.
 _MATRIX = re.compile(r"(.*?)(matrix)?\.mtx(\.gz)?", re.IGNORECASE)
@@ -29,38 +29,68 @@ _ENTRY_CHARACTERS = 6
 _GENES = "Gene Expression"
 
 
+@dataclass(frozen=True)
+class Cells:
+    """What is read of an AnnData, with a matrix on disk in place of one of Dask's."""
+
+    matrix: chunks.Chunks
+    obs: pd.DataFrame
+    var_names: pd.Index
+
+    @classmethod
+    def of(cls, adata: Any, matrix: chunks.Chunks, layer: str | None) -> Self:
+        return cls(matrix, adata.obs, _genes(adata, layer))
+
+
 def is_anndata(table: Any) -> bool:
-    return any(kind.__name__ == "AnnData" for kind in type(table).__mro__)
+    return isinstance(table, Cells) or any(k.__name__ == "AnnData" for k in type(table).__mro__)
+
+
+def layers_of(adata: Any) -> dict[str, Any]:
+    """Its matrices, by the names that --layer takes."""
+    layers = {} if adata.X is None else {"X": adata.X}
+    layers |= {name: adata.layers[name] for name in adata.layers if name is not None}
+    return layers | ({} if adata.raw is None else {"raw": adata.raw.X})
+
+
+def _genes(adata: Any, layer: str | None) -> pd.Index:
+    return (adata.raw if layer == "raw" and adata.raw is not None else adata).var_names
 
 
 def read_anndata(adata: Any, request: Request) -> Table:
-    layers = {name: adata.layers[name] for name in adata.layers if name is not None}
-    layers |= {} if adata.raw is None else {"raw": adata.raw.X}
-    matrix = _choose_layer(adata.X, layers, request)
-    is_raw = request.settings.layer == "raw" and adata.raw is not None
-    return _annotated(matrix, adata.obs, (adata.raw if is_raw else adata).var_names, request)
+    if isinstance(adata, Cells):
+        return _annotated(adata.matrix, adata.obs, adata.var_names, request)
+    matrix = _choose_layer(layers_of(adata), request)
+    return _annotated(matrix, adata.obs, _genes(adata, request.settings.layer), request)
 
 
 def read_h5ad(path: Path, request: Request) -> Table:
     anndata, h5py = require("anndata", "singlecell"), require("h5py", "singlecell")
-    # anndata would load every layer, even in its backed mode.
     with h5py.File(path) as file:
         if "encoding-type" in file["obs"].attrs:
-            layers = dict(file.get("layers", {}))
-            if layers and file["layers"].attrs.get("encoding-version") == "0.2.0":
-                names = layers["keys"].asstr()[:]
-                layers = {name: layers[f"item_{k}"] for k, name in enumerate(names)}
-            raw = {"raw": file["raw/X"]} if "raw/X" in file else {}
-            matrix = _choose_layer(file.get("X"), {**layers, **raw}, request)
-            var = anndata.io.read_elem(file["raw/var" if matrix.name == "/raw/X" else "var"])
-            return _annotated(matrix, anndata.io.read_elem(file["obs"]), var.index, request)
+            return read_elements(file, request)
     # A file from before anndata 0.7 can only be read whole, and with warnings about its age.
     with warnings.catch_warnings(action="ignore"):
         return read_anndata(anndata.read_h5ad(path), request)
 
 
-def _choose_layer(default: Any, layers: dict[str, Any], request: Request) -> Any:
-    choices = layers if default is None else {"X": default, **layers}
+def read_elements(group: Any, request: Request) -> Table:
+    """AnnData in HDF5 or Zarr. anndata would load every layer, even in its backed mode."""
+    read = require("anndata", "singlecell").io.read_elem
+    stored = group.get("layers", {})
+    layers = {name: stored[name] for name in stored}
+    if layers and stored.attrs.get("encoding-version") == "0.2.0":
+        keys = layers["keys"]
+        names = (keys.asstr() if hasattr(keys, "asstr") else keys)[:].tolist()
+        layers = {name: layers[f"item_{k}"] for k, name in enumerate(names)}
+    own = {"X": group["X"]} if "X" in group else {}
+    raw = {"raw": group["raw/X"]} if "raw/X" in group else {}
+    matrix = _choose_layer(own | layers | raw, request)
+    var = read(group["raw/var" if matrix is raw.get("raw") else "var"])
+    return _annotated(matrix, read(group["obs"]), var.index, request)
+
+
+def _choose_layer(choices: dict[str, Any], request: Request) -> Any:
     name = request.settings.layer or "X"
     if name not in choices:
         raise InputError(
@@ -81,11 +111,8 @@ def _annotated(matrix: Any, obs: pd.DataFrame, genes: pd.Index, request: Request
         by_sample = matrix.attrs["encoding-type"] == "csr_matrix"
         table = frames.read_compressed(matrix, shape, by_sample, request)
     else:
-        check_size(request.title, *shape)
-        spool, step = Spool(request.scratch, len(genes)), max(1, BLOCK_VALUES // max(1, len(genes)))
-        for start in range(0, len(obs), step):
-            spool.append(np.asarray(matrix[start : start + step]))
-        table = frames.unnamed(shape, spool, request)
+        is_saved = isinstance(matrix, chunks.Chunks)
+        table = chunks.read_chunks(matrix if is_saved else chunks.spooled(matrix, request), request)
     identifiers = Identifiers()
     if (column := request.settings.id_column) in obs.columns:
         identifiers = Identifiers(as_ids(as_string(frames.to_arrow(obs[column]))), column)
