@@ -70,12 +70,17 @@ class Scores:
 def deflation(left: Block, x: Any, right: Block, y: Any, n: Any) -> np.ndarray:
     """What makes the real statistic of pairs that share n samples comparable with shuffled ones."""
     lost_x, lost_y = (np.sqrt(b.projected_share / b.marginals.observed) for b in (left, right))
-    return np.maximum(1 - n * lost_x[x] * lost_y[y], 1e-6)
+    lost = n * lost_x[x] * lost_y[y]
+    if left.is_between.any() or right.is_between.any():  # What subjects lose, their partners do.
+        own_x, own_y = (b.projected_share * b.is_between for b in (left, right))
+        lost = np.maximum(lost, np.maximum(own_x[x], own_y[y]))
+    return np.maximum(1 - lost, 1e-6)
 
 
 def score_tile(left: Block, right: Block, scoring: Scoring) -> Scores:
     """Score the real pairs. Where `left is right`, only those above the diagonal are there."""
-    scores = _score(left, right, scoring, deflate=bool(left.projected_share.any()))
+    deflate = bool(left.projected_share.any() or right.projected_share.any())
+    scores = _score(left, right, scoring, deflate)
     if left is right:
         scores.null_class[np.tri(len(left), dtype=bool)] = ABSENT
     if _have_gaps(left, right):

@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -236,13 +237,18 @@ class Budget:
         }
 
 
-def cut_into_blocks(n: int, sides: list[int], recipe: Recipe, settings: Settings) -> PairSet:
-    """The pairs of n samples, given the variables on the one side or on each of two."""
+def cut_into_blocks(
+    n: int, sides: list[int], recipe: Recipe, settings: Settings, design: np.ndarray | None = None
+) -> PairSet:
+    """The pairs of n samples, given the variables on the one side or on each of two.
+
+    The variables of a block have the same `design`.
+    """
     effort = _pair_effort(n, np.array(DEGREES if recipe.multiscale else [_TYPICAL_RANK]), recipe)
     if settings.null != "pooled":
         effort *= expected_draws(settings.resamples, settings.early_stop)
     has_gaps = recipe.least_observed < 1
-    costly = has_gaps or recipe.exact or settings.strata or settings.covariates
+    costly = has_gaps or recipe.exact or recipe.adjusts
     size = min(
         math.sqrt(_TILE_EFFORT / effort),
         _MOST_VARIABLES_COSTLY if costly else _MOST_VARIABLES,
@@ -254,12 +260,13 @@ def cut_into_blocks(n: int, sides: list[int], recipe: Recipe, settings: Settings
     if sum(sides) * (sum(sides) / 2 * effort + n * _VALUE) > _WORTH_SHARING:
         size = min(size, math.ceil(sum(sides) / _LEAST_BLOCKS))
 
-    edges, left_blocks = [0], None
-    for variables in sides:
-        first, left_blocks = edges[-1], len(edges) - 1 or None
-        count = math.ceil(variables / max(int(size), 1))
-        edges += [first + variables * k // count for k in range(1, count + 1)]
-    return PairSet(tuple(edges), left_blocks)
+    design = np.zeros(sum(sides), int) if design is None else design
+    edges, ends = [0], {*np.cumsum(sides).tolist(), *(np.flatnonzero(np.diff(design)) + 1).tolist()}
+    for first, end in pairwise([0, *sorted(ends)]):
+        count = math.ceil((end - first) / max(int(size), 1))
+        edges += [first + (end - first) * k // count for k in range(1, count + 1)]
+    designs = tuple(design[edges[:-1]].tolist()) if design.any() else ()
+    return PairSet(tuple(edges), edges.index(sides[0]) if sides[1:] else None, designs)
 
 
 def widest_shard(n: int) -> int:

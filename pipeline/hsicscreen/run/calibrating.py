@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
-from typing import Any
 
 import numpy as np
 
@@ -66,7 +65,8 @@ def _sum_shards(
 
 def _sides(scratch: Scratch, pairs: PairSet, shard: Shard) -> Iterator[tuple[Block, np.ndarray]]:
     """A shard's variables on either side, with their numbers."""
-    for side, block in enumerate(load_sides(scratch, BLOCK, shard.tile)):
+    design = pairs.design_of(shard.tile)
+    for side, block in enumerate(load_sides(scratch, BLOCK, shard.tile, design)):
         places = shard.places(side, len(block))
         yield take(block, places), pairs.edges[shard.tile[side]] + places
 
@@ -95,18 +95,21 @@ def _score(scratch: Scratch, pairs: PairSet, seed: int, shards: np.ndarray) -> C
 def _follow(scratch: Scratch, pairs: PairSet, pieces: list[TailPiece]) -> list[tuple[int, Tail]]:
     """Each piece's class and tail."""
     scoring, tails = scratch.load(SCORING), []
-    load = lru_cache(OPEN_BLOCKS)(lambda block: scratch.load(BLOCK.at(block), mapped=True))
+    load = lru_cache(OPEN_BLOCKS)(lambda *copy: scratch.load(BLOCK.at(*copy), mapped=True))
 
-    def variable(number: Any) -> Block:
-        block = int(pairs.block_of(number))
-        place = number - pairs.edges[block]
-        return take(load(block), slice(place, place + 1))
+    def variables(draw: np.ndarray) -> tuple[Block, Block]:
+        a, b = pairs.block_of(np.array([draw["x"], draw["y"]])).tolist()
+        x, y, design = (
+            draw["x"] - pairs.edges[a],
+            draw["y"] - pairs.edges[b],
+            pairs.design_of((a, b)),
+        )
+        return take(load(a, design), slice(x, x + 1)), take(load(b, design), slice(y, y + 1))
 
     for piece in pieces:
         seeded = zip(piece.draws, seeds_for(len(piece.draws), *piece.identity), strict=True)
         survivals = [
-            drawn_tail(variable(draw["x"]), variable(draw["y"]), draw, scoring, piece.reach, seed)
-            for draw, seed in seeded
+            drawn_tail(*variables(draw), draw, scoring, piece.reach, seed) for draw, seed in seeded
         ]
         tails.append((piece.null_class, Tail.of(survivals)))
     return tails

@@ -12,6 +12,7 @@ from hsicscreen.run.job import (
     FACTOR_BYTES,
     FACTORS,
     PILOT,
+    VALUES_READ,
     Described,
     Job,
 )
@@ -20,20 +21,19 @@ from hsicscreen.run.tiling import first_cut
 from hsicscreen.statistic.factors import factors_of
 from hsicscreen.statistic.features import make_block
 from hsicscreen.statistic.recipe import Recipe
-from hsicscreen.store.scratch import Key, Scratch
+from hsicscreen.store.scratch import Scratch
 from hsicscreen.tables.study import Readable
-
-#: Values that are read at a time.
-VALUES_READ = 2**21
 
 
 def make_blocks(job: Job, run: Runner) -> None:
     tasks = {}
-    for block in job.pairs.blocks:
-        span, key = job.pairs.span(block), BLOCK.at(block)
-        call = partial(_make, job.scratch, key, job.values, span, job.categorical[span], job.recipe)
-        tasks[block] = Task(DESCRIBED.at(block), len(span), call, saves=key)
-    parts = [part for _, part in sorted(run(tasks))]
+    for copy in map(tuple, job.pairs.copies().tolist()):
+        span = job.pairs.span(copy[0])
+        call = partial(
+            _make, job.scratch, copy, job.values, span, job.categorical[span], job.recipe
+        )
+        tasks[copy] = Task(DESCRIBED.at(*copy), len(span), call, saves=BLOCK.at(*copy))
+    parts = {block: part for (block, _), part in sorted(run(tasks))}.values()  # One copy of each.
     whole = Described(
         np.vstack([part.depths for part in parts]),
         np.hstack([part.bandwidth for part in parts]),
@@ -48,9 +48,9 @@ def factor_blocks(job: Job, run: Runner) -> None:
     if _tiles_factor_fewer(job):
         return
     tasks = {}
-    for block in job.pairs.blocks:
-        call, size = partial(_factor, job.scratch, block, job.recipe), len(job.pairs.span(block))
-        tasks[block] = Task(FACTOR_BYTES.at(block), size, call, saves=FACTORS.at(block))
+    for copy in map(tuple, job.pairs.copies().tolist()):
+        call, size = partial(_factor, job.scratch, copy, job.recipe), len(job.pairs.span(copy[0]))
+        tasks[copy] = Task(FACTOR_BYTES.at(*copy), size, call, saves=FACTORS.at(*copy))
     job.scratch.save(FACTOR_BYTES, max(size for _, size in run(tasks)))
 
 
@@ -65,23 +65,24 @@ def _tiles_factor_fewer(job: Job) -> bool:
 
 def _make(
     scratch: Scratch,
-    key: Key,
+    copy: tuple[int, int],
     values: Readable,
     span: range,
     categorical: np.ndarray,
     recipe: Recipe,
 ) -> Described:
-    design = scratch.load(DESIGN, mapped=True)
+    design, key = scratch.load(DESIGN.at(copy[1]), mapped=True), BLOCK.at(*copy)
     starts = span[:: max(1, VALUES_READ // design.n)]
     rows = (row for k in starts for row in values.read(k, min(k + starts.step, span.stop)))
     block = make_block(rows, categorical.tolist(), recipe, design)
     scratch.save(key, block)
     return Described(
-        block.features.depths, block.bandwidth, block.marginals.n_uncommon, scratch.size(key)
+        block.features.depths, block.bandwidth, block.raw.n_uncommon, scratch.size(key)
     )
 
 
-def _factor(scratch: Scratch, number: int, recipe: Recipe) -> int:
-    block, design = scratch.load(BLOCK.at(number), mapped=True), scratch.load(DESIGN, mapped=True)
-    scratch.save(FACTORS.at(number), factors_of(block, np.arange(len(block)), recipe, design))
-    return scratch.size(FACTORS.at(number))
+def _factor(scratch: Scratch, copy: tuple[int, int], recipe: Recipe) -> int:
+    block, key = scratch.load(BLOCK.at(*copy), mapped=True), FACTORS.at(*copy)
+    design = scratch.load(DESIGN.at(copy[1]), mapped=True)
+    scratch.save(key, factors_of(block, np.arange(len(block)), recipe, design))
+    return scratch.size(key)

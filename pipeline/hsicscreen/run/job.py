@@ -10,16 +10,23 @@ from hsicscreen.nulls.calibration import Calibration
 from hsicscreen.nulls.pool import Counts
 from hsicscreen.nulls.tile import Scoring
 from hsicscreen.run.budget import Budget
+from hsicscreen.run.genome import Genome
 from hsicscreen.run.pairset import PairSet, Tile
 from hsicscreen.settings import Settings
 from hsicscreen.statistic.blocks import Block, Factors
 from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.footprint import Footprint
 from hsicscreen.statistic.recipe import Recipe
+from hsicscreen.statistic.relations import Relations
 from hsicscreen.store.scratch import Key, Scratch
 from hsicscreen.tables.study import Readable
 
 T = TypeVar("T")
+
+#: Values that are read at a time.
+VALUES_READ = 2**21
+#: A test between subjects needs this many. --min-samples counts their samples.
+_LEAST_SUBJECTS = 4
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,7 @@ class Described:
 
 #: One column, of the screened variables' names.
 NAMES = Key[pa.Table]("names")
+#: Designs go by their numbers, and blocks and their factors by block and design.
 DESIGN, SCORING = Key[Design]("design"), Key[Scoring]("scoring")
 BLOCK, DESCRIBED = Key[Block]("block"), Key[Described]("described")
 #: A block's factors and their bytes, if they are worth finding for all its variables ahead.
@@ -59,6 +67,15 @@ class Job:
     footprint: Footprint
     #: The pairs that the null must serve. A trial screens fewer.
     n_tests: int
+    #: The design that all chromosomes start from.
+    design: Design
+    relations: Relations
+    genome: Genome
+
+    @property
+    def relates(self) -> bool:
+        """Whether a stage makes its designs."""
+        return self.relations.has_kinship or bool(self.pairs.designs)
 
     @property
     def is_pooled(self) -> bool:
@@ -69,16 +86,16 @@ class Job:
         depths = self.scratch.load(DESCRIBED).depths
         return Budget(self.settings, self.n_samples, self.n_tests, self.recipe, depths)
 
-    def prepare(self, design: Design, names: list[str]) -> None:
+    def prepare(self, names: list[str]) -> None:
         """Save what the first stages start from."""
-        self.scratch.save(DESIGN, design)
-        self.scratch.save(
-            SCORING, Scoring(design.strata, self.recipe.views, self.settings.min_samples)
-        )
+        if not self.relates:
+            self.scratch.save(DESIGN.at(0), self.design)
+        least = _LEAST_SUBJECTS if self.recipe.has_subjects else self.settings.min_samples
+        self.scratch.save(SCORING, Scoring(self.design.units, self.recipe.views, least))
         self.scratch.save(NAMES, pa.table({"name": pa.array(names, pa.string())}))
 
 
-def load_sides(scratch: Scratch, key: Key[T], tile: Tile) -> list[T]:
+def load_sides(scratch: Scratch, key: Key[T], tile: Tile, design: int) -> list[T]:
     """What is kept of a tile's two blocks, which on the diagonal is one object."""
-    blocks = {block: scratch.load(key.at(block), mapped=True) for block in set(tile)}
+    blocks = {block: scratch.load(key.at(block, design), mapped=True) for block in set(tile)}
     return [blocks[block] for block in tile]

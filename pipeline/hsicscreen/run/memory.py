@@ -13,13 +13,14 @@ import pyarrow as pa
 from hsicscreen.nulls.resampling import BATCH_VALUES, LAST_BATCH
 from hsicscreen.run.budget import Budget, widest_shard
 from hsicscreen.run.calibrating import OPEN_BLOCKS
-from hsicscreen.run.factoring import VALUES_READ
-from hsicscreen.run.job import DESCRIBED, FACTOR_BYTES, Job
+from hsicscreen.run.job import DESCRIBED, FACTOR_BYTES, VALUES_READ, Job
 from hsicscreen.run.pairset import LANE_BLOCKS
 from hsicscreen.run.publishing import PART_ROWS
+from hsicscreen.run.relating import VARIANTS_AT_ONCE
 from hsicscreen.statistic.bands import KEPT_SAMPLES, STRIP_FEATURES
 from hsicscreen.statistic.footprint import Bytes
 from hsicscreen.statistic.integers import MOST_SAMPLES
+from hsicscreen.statistic.relations import KINSHIP_BATCH
 
 Terms = dict[str, float]
 
@@ -33,6 +34,8 @@ _ADJUSTED = 4
 _TILE_VALUE, _SHUFFLED_VALUE, _PAIR_FEATURE, _TAIL_FEATURE = 14, 12, 16, 24
 #: For each sample of a feature: in a strip, and in a copy that a pair's own null draws.
 _STRIP_FEATURE, _PERMUTED_FEATURE, _BOOTSTRAPPED_FEATURE = 4, 7, 20
+#: For each entry of a kinship matrix, value on its way into one, and feature that it whitens.
+_KINSHIP_ENTRY, _KINSHIP_VALUE, _WHITENED_FEATURE = 28, 24, 40
 #: For each row on its way into Parquet, and into a matrix.
 _PART_ROW, _MATRIX_ROW = 75, 50
 #: In the driver, for each variable and tile.
@@ -52,13 +55,25 @@ def driver(job: Job) -> Terms:
     return {"variables": _VARIABLE * job.pairs.n_variables, "tiles": _TILE * job.pairs.n_tiles}
 
 
+def relating(job: Job, _kept_share: float) -> Terms:
+    n = job.n_samples * job.relations.has_kinship
+    return {
+        "workspace": _WORKSPACE,
+        "variants": _KINSHIP_VALUE * (VARIANTS_AT_ONCE * n + VALUES_READ * (n > 0)),
+        "kinship": _KINSHIP_ENTRY * n**2,
+    }
+
+
 def making_features(job: Job, _kept_share: float) -> Terms:
     values = min(max(job.pairs.widest) * job.n_samples, max(VALUES_READ, job.n_samples))
+    whitened = min(KINSHIP_BATCH, max(job.pairs.widest)) * _features(job)
     return {
         "workspace": _WORKSPACE,
         "values": 8 * values,
         "a block, and its copy": 2 * block_bytes(job),
         "one variable's features": job.footprint.features.working,
+        "kinship": job.relations.has_kinship
+        * (4 * job.n_samples**2 + _WHITENED_FEATURE * whitened),
     }
 
 
@@ -187,6 +202,5 @@ def _resampled(job: Job) -> float:
 
 
 def _pair_bytes(job: Job) -> int:
-    adjusted = bool(job.settings.strata or job.settings.covariates)
-    gaps = _GAPS if job.recipe.least_observed < 1 else 0
-    return _TEST + gaps + _ADJUSTED * adjusted * len(job.recipe.views.scale)
+    gaps = _GAPS if job.recipe.has_gaps else 0
+    return _TEST + gaps + _ADJUSTED * job.recipe.adjusts * len(job.recipe.views.scale)

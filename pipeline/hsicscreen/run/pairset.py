@@ -21,6 +21,9 @@ class PairSet:
     edges: tuple[int, ...]
     #: With two sides, how many blocks the first has.
     left_blocks: int | None = None
+    #: Each block's design, if any has one of its own. A tile takes that of its variants, so a
+    #: block of traits has a *copy* for each design that it meets.
+    designs: tuple[int, ...] = ()
 
     @property
     def blocks(self) -> range:
@@ -85,6 +88,23 @@ class PairSet:
         """The pairs of a tile, or of each of (tiles, 2)."""
         (a, b), (height, width) = np.asarray(tiles).T, self.sizes(tiles).T
         return np.where(a == b, height * (height - 1) // 2, height * width)
+
+    @property
+    def all_designs(self) -> list[int]:
+        return np.unique(self.copies()[:, 1]).tolist()
+
+    def design_of(self, tile: Tile) -> int:
+        return max(self.designs[block] for block in tile) if self.designs else 0
+
+    def copies(self) -> np.ndarray:
+        """(copies, 2): each block, with each design that it is tested under."""
+        copies = np.column_stack([self.blocks, self.designs or np.zeros(len(self.blocks), int)])
+        if not self.designs:
+            return copies
+        tiles = self.tiles()
+        design = copies[tiles, 1].max(axis=1)
+        met = np.unique(np.column_stack([tiles.ravel(), design.repeat(2)]), axis=0)
+        return np.vstack([met, copies[~np.isin(copies[:, 0], met[:, 0])]])
 
     def code(self, tiles: np.ndarray) -> np.ndarray:
         """One number for each tile."""

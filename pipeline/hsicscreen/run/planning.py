@@ -61,7 +61,7 @@ def plan_screen(table: Any, settings: Settings, directory: Path) -> Plan:
     ingested = read_tables(table, settings, scratch)
     job, reading = ingested.start(settings, scratch), time.perf_counter() - start
     _workers(job)  # A trial, too, must fit in memory.
-    seconds = try_out(job, ingested.design)
+    seconds = try_out(job)
 
     pairs, described = job.pairs, scratch.load(DESCRIBED)
     share, n_rows = kept_share(job, unknown=1), expected_rows(job)

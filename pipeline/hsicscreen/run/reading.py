@@ -10,12 +10,14 @@ import numpy as np
 
 from hsicscreen.nulls.adjust import inflation
 from hsicscreen.run.budget import cut_into_blocks
+from hsicscreen.run.genome import Genome
 from hsicscreen.run.job import Job
 from hsicscreen.settings import Settings
-from hsicscreen.statistic.design import Design, make_design
+from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.footprint import Footprint, footprint
 from hsicscreen.statistic.kernels import Kernel
 from hsicscreen.statistic.recipe import Recipe
+from hsicscreen.statistic.relations import RelatedDesign
 from hsicscreen.store.scratch import Scratch
 from hsicscreen.tables import Study, ingest
 from hsicscreen.tables.formats import files_of, resolve_path
@@ -36,11 +38,12 @@ class Ingested:
     design: Design
     recipe: Recipe
     footprint: Footprint
+    genome: Genome
 
     def start(self, settings: Settings, scratch: Scratch) -> Job:
         study, kept = self.study, _kept(self.study)
         sides = [study.n_left, len(kept) - study.n_left] if study.n_left else [len(kept)]
-        pairs = cut_into_blocks(study.n_samples, sides, self.recipe, settings)
+        pairs = cut_into_blocks(study.n_samples, sides, self.recipe, settings, self.genome.design)
         job = Job(
             scratch=scratch,
             settings=settings,
@@ -51,8 +54,11 @@ class Ingested:
             n_samples=study.n_samples,
             footprint=self.footprint,
             n_tests=pairs.n_pairs,
+            design=self.design,
+            relations=study.relations,
+            genome=self.genome,
         )
-        job.prepare(self.design, kept["name"].tolist())
+        job.prepare(kept["name"].tolist())
         return job
 
 
@@ -63,7 +69,9 @@ def read_tables(table: Any, settings: Settings, scratch: Scratch) -> Ingested:
     if study.covariates is not None:
         chosen = _spaced(len(kept), min(_EXAMPLES, max(1, _EXAMPLE_VALUES // n)))
         examples = np.vstack([study.values.read(k, k + 1) for k in chosen])
-    design = make_design(
+    relations = study.relations
+    genome = Genome.of(kept, study.n_left, relations)
+    design = relations.design(
         n, study.strata, study.covariates, study.covariate_is_categorical, examples
     )
     recipe = Recipe(
@@ -72,12 +80,17 @@ def read_tables(table: Any, settings: Settings, scratch: Scratch) -> Ingested:
         exact=settings.exact,
         exact_test=settings.exact and settings.null != "pooled",
         least_observed=float(kept["n"].min() / n),
+        adjusts=design.adjusts
+        or isinstance(design, RelatedDesign)
+        or relations.has_kinship
+        or bool(genome.design.any()),
+        has_subjects=relations.subject is not None,
     )
     categorical = np.array(kept["kind"] == "categorical")
     some = min(_SURVEYED, math.ceil(n * len(kept) / _LONG))
     surveyed = _spaced(len(kept), len(kept) if n >= _LONG else some)
     variables = ((study.values.read(k, k + 1)[0], categorical[k]) for k in surveyed)
-    return Ingested(study, design, recipe, footprint(variables, recipe, design.adjusts))
+    return Ingested(study, design, recipe, footprint(variables, recipe, design), genome)
 
 
 class Stamp(NamedTuple):

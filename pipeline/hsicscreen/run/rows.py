@@ -1,6 +1,6 @@
 """One real tile: test every pair, and estimate those that may be kept."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class TileTest:
 
     scratch: Scratch
     tile: Tile
+    design: int
     #: Rows are kept from this step on.
     cut: int
     recipe: Recipe
@@ -44,6 +45,7 @@ class TileTest:
     unbiased: bool
     #: Whether the blocks' factors are in scratch.
     is_factored: bool
+    min_samples: int
     top_k: int | None
     #: Under --top-k, what a pair must reach for each variable of either block.
     bars: list[np.ndarray] | None
@@ -67,8 +69,8 @@ def joined(parts: list[Columns]) -> Columns:
 
 def _tile_rows(test: TileTest) -> tuple[Counts, Columns]:
     """The p-values of all pairs as counts, and the rows from the cut on."""
-    left, right = load_sides(test.scratch, BLOCK, test.tile)
-    design, counts, found = test.scratch.load(DESIGN, mapped=True), [], []
+    left, right = load_sides(test.scratch, BLOCK, test.tile, test.design)
+    design, counts, found = test.scratch.load(DESIGN.at(test.design), mapped=True), [], []
     for part in parts_of(left, right, test.recipe, design):
         scores, steps, methods = _test(test, part)
         counts.append(Counts.of(steps.ravel()).from_key(0))
@@ -109,7 +111,7 @@ def _estimates(
     x, y = rows["x"], rows["y"]
     factors: list[Factors]
     if is_stored:
-        factors = load_sides(test.scratch, FACTORS, test.tile)
+        factors = load_sides(test.scratch, FACTORS, test.tile, test.design)
     else:
         (xs, x), (ys, y) = np.unique(x, return_inverse=True), np.unique(y, return_inverse=True)
         sides = (part.left, xs), (part.right, ys)
@@ -129,13 +131,17 @@ def _test(test: TileTest, part: Part) -> tuple[Scores, np.ndarray, np.ndarray]:
     """Every pair's score, step and method."""
     left, right, own, scoring = part.left, part.right, test.own_tails, test.scratch.load(SCORING)
     scores = score_tile(left, right, scoring)
+    told = scores
+    if test.recipe.has_subjects:  # Rows count samples, and not the test's units.
+        told = replace(scores, n=left.raw.shared_with(right.raw))
+        scores.null_class[(told.n < test.min_samples) & (scores.null_class >= 0)] = UNTESTED
     if part.elsewhere is not None:
         scores.null_class[part.elsewhere] = ABSENT
     if test.resampling is None:
         calibration = test.scratch.load(CALIBRATION, mapped=True)
-        return scores, *pooled_steps(left, right, scores, calibration, scoring, own)
+        return told, *pooled_steps(left, right, scores, calibration, scoring, own)
     classes = scores.null_class
     pvalues = resampled_pvalues(left, right, classes >= 0, scoring, test.resampling, own.identity)
     method = Method.BOOTSTRAP if test.resampling.bootstrap else Method.PERMUTATION
     methods = np.where(classes >= 0, method, Method.UNTESTED).astype(np.int8)
-    return scores, np.where(classes >= 0, step_of(np.log(pvalues)), classes), methods
+    return told, np.where(classes >= 0, step_of(np.log(pvalues)), classes), methods

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from hsicscreen.errors import InputError
-from hsicscreen.run import calibrating, factoring, memory, publishing, tiling
+from hsicscreen.run import calibrating, factoring, memory, publishing, relating, tiling
 from hsicscreen.run.cluster import Capacity
 from hsicscreen.run.disk import readable
 from hsicscreen.run.job import CALIBRATION, Job
@@ -33,7 +33,9 @@ def stages_of(job: Job) -> list[Stage]:
     matrices = Stage(
         "Writing matrices", publishing.write_matrices, memory.writing_matrices, _variables
     )
+    related = Stage("Relating samples", relating.relate_samples, memory.relating, _designs)
     return [
+        *([related] if job.relates else []),
         Stage("Making features", factoring.make_blocks, memory.making_features, _variables),
         *(null if job.is_pooled else []),
         Stage("Factoring", factoring.factor_blocks, memory.factoring, _variables),
@@ -75,6 +77,10 @@ def task_bytes(capacity: Capacity, title: str, task: memory.Terms, driver: memor
 
 def _variables(job: Job) -> float:
     return job.pairs.n_variables
+
+
+def _designs(job: Job) -> float:
+    return len(job.pairs.all_designs)
 
 
 def _products(job: Job) -> float:

@@ -93,6 +93,7 @@ class SwathTest:
         tile, cut = (int(entry["a"]), int(entry["b"])), int(entry["cut"])
         test = self.tile_test(
             tile=tile,
+            design=self.pairs.design_of(tile),
             cut=cut,
             own_tails=self.checking.own_tails(tile, int(self.pairs.pairs_in(tile))),
             bars=[self._bars[block] for block in tile] if self.bars else None,

@@ -119,6 +119,7 @@ def _swath_test(job: Job, bars: Key[np.ndarray] | None) -> SwathTest:
         resampling=None if job.is_pooled else resampling,
         unbiased=settings.estimator == "unbiased",
         is_factored=job.scratch.has(FACTOR_BYTES),
+        min_samples=settings.min_samples,
         top_k=settings.top_k,
     )
     return SwathTest(job.scratch, job.pairs, job.budget().checking, tile_test, bars)

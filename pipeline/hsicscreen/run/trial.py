@@ -12,7 +12,6 @@ from hsicscreen.run.job import DESCRIBED, FACTOR_BYTES, Job
 from hsicscreen.run.pairset import PairSet
 from hsicscreen.run.stages import stages_of
 from hsicscreen.run.tasks import Sharing, Subject, T, Task, run_task
-from hsicscreen.statistic.design import Design, make_design
 
 #: Variables on either side of the trial's tile: enough for products to run at their usual speed.
 _TRIAL_SIDE = 500
@@ -48,7 +47,7 @@ class _TimingRunner:
         self.seconds += (time.perf_counter() - start) / share
 
 
-def try_out(job: Job, design: Design) -> dict[str, float]:
+def try_out(job: Job) -> dict[str, float]:
     """Seconds that each stage of the job would take on one core. Leaves its findings in scratch."""
     pairs = job.pairs
     order = np.random.default_rng(0).permutation(pairs.n_variables)
@@ -56,10 +55,10 @@ def try_out(job: Job, design: Design) -> dict[str, float]:
     most = min(_TRIAL_SIDE, max(pairs.widest))
     left, right = order[first][:most], order[~first][:most]
     values = np.vstack([job.values.read(v, v + 1) for v in (*left, *right)])
-    small = _miniature(job, values, len(left), job.categorical[[*left, *right]])
+    small = _miniature(job, values, len(left), np.r_[left, right])
     with one_blas_thread():
         _warm_up(job)
-        seconds = _follow(job, small, design)
+        seconds = _follow(job, small)
     described, growth = job.scratch.load(DESCRIBED), max(pairs.widest) / max(small.pairs.widest)
     job.scratch.save(DESCRIBED, replace(described, block_bytes=int(described.block_bytes * growth)))
     if job.scratch.has(FACTOR_BYTES):
@@ -67,9 +66,14 @@ def try_out(job: Job, design: Design) -> dict[str, float]:
     return seconds
 
 
-def _miniature(job: Job, values: np.ndarray, n_left: int, categorical: np.ndarray) -> Job:
-    pairs = PairSet((0, n_left, len(values)), left_blocks=1)
-    return replace(job, pairs=pairs, values=_InMemory(values), categorical=categorical)
+def _miniature(job: Job, values: np.ndarray, n_left: int, variables: np.ndarray) -> Job:
+    return replace(
+        job,
+        pairs=PairSet((0, n_left, len(values)), left_blocks=1),
+        values=_InMemory(values),
+        categorical=job.categorical[variables],
+        genome=job.genome.of_variables(variables),
+    )
 
 
 def _warm_up(job: Job) -> None:
@@ -79,13 +83,15 @@ def _warm_up(job: Job) -> None:
     if job.recipe.least_observed < 1:
         values[0, :10] = np.nan
     settings = job.settings.model_copy(update={"resamples": 9, "min_samples": 10})
-    tiny = replace(job, settings=settings, n_samples=40, n_tests=4)
-    _follow(job, _miniature(tiny, values, 2, np.zeros(4, bool)), make_design(40))
+    relations = job.relations.stand_in(40)
+    tiny = replace(job, settings=settings, n_samples=40, n_tests=4, categorical=np.zeros(4, bool))
+    tiny = replace(tiny, relations=relations, design=relations.design(40))
+    _follow(tiny, _miniature(tiny, values, 2, np.arange(4)))
     job.scratch.remove(FACTOR_BYTES)
 
 
-def _follow(job: Job, small: Job, design: Design) -> dict[str, float]:
-    small.prepare(design, [str(k) for k in range(small.pairs.n_variables)])
+def _follow(job: Job, small: Job) -> dict[str, float]:
+    small.prepare([str(k) for k in range(small.pairs.n_variables)])
     seconds = {}
     for stage in stages_of(job):
         runner = _TimingRunner(small, math.inf if stage.size else _SAMPLED_SECONDS)

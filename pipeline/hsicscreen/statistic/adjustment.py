@@ -3,21 +3,17 @@
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hsicscreen.statistic.blocks import stack
 from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.kernels import Kernel
 from hsicscreen.statistic.tally import Tally, tally
 
-T = TypeVar("T")
-
-#: A variable counts as continuous if two samples tie less often than this.
-_RARE_TIES = 0.05
 _DELTA = Kernel("delta")
 #: A short variable takes many brief steps. Threads that hand each other the GIL at every one of
 #: them are slower together than one is alone.
@@ -67,25 +63,38 @@ class Prepared(NamedTuple):
         return _DELTA if self.categorical or len(self.residual.levels) == 1 else numeric
 
 
-def stack_prepared(
-    kind: type[T],
-    fields_of: Callable[[Prepared], dict[str, Any]],
-    values: Iterable[np.ndarray | Tally],
-    categorical: Sequence[bool],
-    design: Design,
-) -> T:
-    """Prepare the rows of `values`, which has NaN where missing, and stack what each becomes.
+def taking_turns(design: Design) -> AbstractContextManager:
+    """What a thread holds while it prepares variables, one at a time."""
+    return _TAKING_TURNS[os.getpid()] if design.n <= SHORT else nullcontext()
 
-    A row may come as its tally, with the samples in the design's order.
+
+def prepared_batches(
+    values: Iterable[np.ndarray | Tally], categorical: Sequence[bool], design: Design
+) -> Iterator[list[Prepared]]:
+    """Prepare the rows of `values`, which has NaN where missing.
+
+    The rows may come as tallies of what `Design.arranged` has made of them.
     """
-    order = slice(None) if design.order is None else design.order
-    tallies = (row if isinstance(row, Tally) else tally(row[order]) for row in values)
-    variables = zip(tallies, categorical, strict=True)
-    with _TAKING_TURNS[os.getpid()] if design.n <= SHORT else nullcontext():
-        return stack(kind, [fields_of(_prepared(*variable, design)) for variable in variables])
+    rows, size = iter(values), max(1, design.batch_values // design.n)
+    for first in range(0, len(categorical), size):
+        kinds = categorical[first : first + size]
+        some = list(islice(rows, len(kinds)))
+        if not isinstance(some[0], Tally):
+            some = list(map(tally, design.arranged(np.array(some, float), np.array(kinds))))
+        yield [prepare(*variable, design) for variable in zip(some, kinds, strict=True)]  # type: ignore[call-arg,arg-type]
 
 
-def _prepared(raw: Tally, categorical: bool, design: Design) -> Prepared:
+def tested_values(values: np.ndarray, design: Design) -> np.ndarray:
+    """A numeric variable's values as the estimates see them, in input order."""
+    (variable,) = next(prepared_batches([values], [False], design))
+    found = variable.raw.values()
+    if adjustment := variable.adjustment:
+        samples = adjustment.samples
+        found[samples] = adjustment.design.remove(found[samples], adjustment.basis)
+    return found if design.order is None else found[design.order.argsort()]
+
+
+def prepare(raw: Tally, categorical: bool, design: Design) -> Prepared:
     residual = raw
     if not design.adjusts:
         return Prepared(raw, residual, categorical, None)
@@ -96,8 +105,9 @@ def _prepared(raw: Tally, categorical: bool, design: Design) -> Prepared:
     # Residuals would break up ties, and with them a sparse variable's low rank.
     if own.is_exhausted:
         residual = tally(raw.values() * 0)
-    elif not categorical and raw.counts @ raw.counts - raw.n < _RARE_TIES * raw.n**2:
+    elif not categorical and raw.is_continuous and design.shifts_values:
         values = raw.values()
-        values[samples] = own.residual_values(values[samples])
-        residual = tally(values)
+        if (left := own.residual_values(given := values[samples])) is not given:
+            values[samples] = left
+            residual = tally(values)
     return Prepared(raw, residual, categorical, Adjustment(own, basis, samples, rows))

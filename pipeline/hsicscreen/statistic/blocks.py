@@ -75,6 +75,13 @@ class Marginals:
     def complete(self) -> bool:
         return bool(self.observed.min() == self.ties.shape[1])
 
+    def shared_with(self, other: "Marginals") -> np.ndarray:
+        """The samples that each of these variables shares with each of those."""
+        if self.complete or other.complete:
+            return np.minimum.outer(self.observed.astype(np.int32), other.observed.astype(np.int32))
+        exact = np.float32 if self.ties.shape[1] < 2**24 else np.float64
+        return ((self.ties != 0).astype(exact) @ (other.ties != 0).astype(exact).T).astype(np.int32)
+
     @property
     def unordered(self) -> np.ndarray:
         """Which variables have no correlations. Two categories count as 0 and 1."""
@@ -110,8 +117,10 @@ class Features:
 class Block:
     """Some variables, ready to be tested."""
 
+    #: On the test's units, and on the samples. These differ only under a `RelatedDesign`.
     marginals: Marginals
-    #: The distinct values, in one column. With `marginals.ties` they give back the variable.
+    raw: Marginals
+    #: The distinct values, in one column. With `raw.ties` they give back the variable.
     levels: Tables
     features: Features
     #: At each depth: the trace of the Gram matrix, and the summary that its moments follow from.
@@ -123,6 +132,8 @@ class Block:
     null_weights: np.ndarray
     #: See `Design.projected_share`.
     projected_share: np.ndarray
+    #: Whether it is constant within subjects, and so is tested only between them.
+    is_between: np.ndarray
     bandwidth: np.ndarray
 
     def __len__(self) -> int:
@@ -130,7 +141,7 @@ class Block:
 
     def values(self, variable: int) -> np.ndarray:
         """A variable's raw values, in the design's order of samples."""
-        return np.append(np.nan, self.levels.of(variable))[self.marginals.ties[variable]]
+        return np.append(np.nan, self.levels.of(variable))[self.raw.ties[variable]]
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ import numpy as np
 from hsicscreen.errors import InputError
 from hsicscreen.statistic.covariates import tame
 from hsicscreen.statistic.kernels import ranks_of
+from hsicscreen.statistic.series import Series
 from hsicscreen.statistic.strata import Strata
 
 #: Neighbours to a stratum. Fewer cost power, as each stratum's mean is lost.
@@ -33,6 +34,10 @@ _LEAST_FREEDOM = 5
 _USEFUL_NARROWING = 0.95
 #: In smaller strata than this, on average, taking off the mean distorts the values.
 _LEAST_TO_CENTRE = 5
+#: A series is shuffled within stretches of about this many samples, or cut into this many.
+_STRETCH, _MOST_STRETCHES = 32, 64
+#: So many values, and their features, stay in cache.
+_BATCH_VALUES = 2**14
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,21 @@ class Design:
         return len(self.strata) > 1 or self.basis is not None
 
     @property
+    def shifts_values(self) -> bool:
+        """Whether `residual_values` can do more than centre them."""
+        return self.regressors is not None or len(self.coarse_strata()) > 1
+
+    @property
+    def units(self) -> Strata:
+        """The strata that the test shuffles in."""
+        return self.strata
+
+    @property
+    def batch_values(self) -> int:
+        """Variables are prepared this many values at a time."""
+        return _BATCH_VALUES
+
+    @property
     def freedom(self) -> int:
         """Degrees of freedom within the strata."""
         return self.strata.freedom
@@ -77,6 +97,16 @@ class Design:
         shuffled copies do, so real statistics are scaled down by it.
         """
         return 0.0 if self.basis is None else len(self.basis) / max(self.freedom, 1)
+
+    def arranged(self, values: np.ndarray, categorical: np.ndarray) -> np.ndarray:
+        """Values of (variables, samples) as they come, in this design's order."""
+        return values if self.order is None else values.take(self.order, axis=1)
+
+    def with_covariate(self, values: np.ndarray) -> "Design":
+        """The same order and strata, with one more linear term. `values` are in input order."""
+        term = self.arranged(values[None] - values.mean(), np.zeros(1, bool))
+        regressors = term if self.regressors is None else np.vstack([term, self.regressors])
+        return _with_regressors(self, regressors, self.n_linear + 1)
 
     def among(self, observed: np.ndarray) -> "Design":
         """The design of the samples where a variable is observed."""
@@ -106,7 +136,7 @@ class Design:
         coarse, centred = self.coarse_strata(), scaled - _median(scaled)
         if self.given is not None:
             centred[self.given.n :] = 0
-        residual = _project_off(coarse.centred(centred), self.regressors)
+        residual = self.regressed(centred)
         if np.abs(residual).max() < 1e-9 * np.abs(centred).max():  # Only rounding is left.
             return np.zeros_like(values)
         useful = _USEFUL_NARROWING * math.sqrt(coarse.freedom / self.n) * _median(np.abs(centred))
@@ -114,6 +144,10 @@ class Design:
             return values
         with np.errstate(over="ignore"):  # A residual may lie beyond the largest float.
             return np.ldexp(residual, power).clip(-sys.float_info.max, sys.float_info.max)
+
+    def regressed(self, features: np.ndarray) -> np.ndarray:
+        """Features or values, centred in the coarse strata and projected off the regressors."""
+        return _project_off(self.coarse_strata().centred(features), self.regressors)
 
     def own_basis(self, ranks: np.ndarray) -> np.ndarray | None:
         """`basis`, and curves along the one mix of covariates that a variable follows."""
@@ -139,6 +173,7 @@ def make_design(
     covariates: np.ndarray | None = None,
     categorical: Sequence[bool] = (),
     examples: np.ndarray | None = None,
+    series: Series | None = None,
 ) -> Design:
     """The design of n samples, given each one's stratum and its row of covariates.
 
@@ -148,9 +183,36 @@ def make_design(
     if strata is None and covariates is None:
         return Design(None, Strata.of_sizes([n]))
     strata = np.zeros(n, int) if strata is None else strata
+    design = draw_up(strata, covariates, categorical, examples, series)
+    if design.is_exhausted:
+        raise InputError(f"{n} samples are too few for these covariates. Use fewer covariates.")
+    return design
+
+
+def draw_up(
+    strata: np.ndarray,
+    covariates: np.ndarray | None,
+    categorical: Sequence[bool],
+    examples: np.ndarray | None,
+    series: Series | None,
+    in_stretches: bool = False,
+) -> Design:
+    """`make_design`, even if it is exhausted. In a series, the covariates' last values count too.
+
+    `in_stretches` shuffles a series only among samples that are near in time, since spreads change.
+    """
+    n = len(strata)
+
+    def stretches(members: list[np.ndarray], samples: np.ndarray) -> list[np.ndarray]:
+        if series is None or not in_stretches:
+            return members
+        time = series.order.argsort()[samples].astype(float)
+        return _split(members, time[None], max(_STRETCH, n // _MOST_STRETCHES))
+
     if covariates is None:
         members = _members(strata)
-        return Design(np.concatenate(members), _strata_of(members), given=_strata_of(members))
+        fine = stretches(members, np.arange(n))
+        return Design(np.concatenate(fine), _strata_of(fine), given=_strata_of(members))
 
     columns = list(zip(covariates.T, categorical, strict=True))
     aside, numeric = tame([c for c, kind in columns if not kind], n)
@@ -163,7 +225,7 @@ def make_design(
     places = [ranks_of(c) / n for c in even] + [_CATEGORY_WEIGHT * c for c in groups]
     places += [_MIX_WEIGHT * ranks_of(mix) / n for mix in mixes]
     members, size = _members(strata[kept]), max(NEIGHBOURS, math.isqrt(n) // 4)
-    fine = _split(members, np.reshape(places, (-1, len(kept))), size)
+    fine = _split(stretches(members, kept), np.reshape(places, (-1, len(kept))), size)
     fine = [*(kept[some] for some in fine), *np.argwhere(aside)]
     order = np.concatenate(fine)
 
@@ -174,14 +236,14 @@ def make_design(
     terms = [*straight, *indicators, *curved]
     regressors = np.zeros((len(terms), n))
     regressors[:, kept] = np.reshape(terms, (-1, len(kept)))
-    several = len(even) + len(indicators) > 1
+    several, n_linear = len(even) + len(indicators) > 1, len(terms) - len(curved)
+    if series is not None:
+        regressors = np.stack([regressors, regressors[:, series.previous]], 1).reshape(-1, n)
+        n_linear *= 2
     design = Design(
         order, _strata_of(fine), given=_strata_of(members), has_several_covariates=several
     )
-    design = _with_regressors(design, regressors[:, order], len(terms) - len(curved))
-    if design.is_exhausted:
-        raise InputError(f"{n} samples are too few for these covariates. Use fewer covariates.")
-    return design
+    return _with_regressors(design, regressors[:, order], n_linear)
 
 
 def _by_appearance(labels: np.ndarray) -> np.ndarray:

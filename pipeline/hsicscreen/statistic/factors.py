@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from hsicscreen.statistic.adjustment import Prepared, stack_prepared
-from hsicscreen.statistic.blocks import Block, Factors, table_of
+from hsicscreen.statistic.adjustment import Prepared, prepared_batches, taking_turns
+from hsicscreen.statistic.blocks import Block, Factors, stack, table_of
 from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.recipe import Recipe
 from hsicscreen.statistic.spectrum import (
@@ -33,14 +33,15 @@ def make_factors(
 
     Finite `bandwidths` are those that the kernel's rule has given them already.
     """
-    fields_of = partial(_fields, recipe=recipe, bandwidths=iter(bandwidths))
-    return stack_prepared(Factors, fields_of, values, categorical, design)
+    known, batches = iter(bandwidths), prepared_batches(values, categorical, design)
+    with taking_turns(design):
+        return stack(Factors, [_fields(v, recipe, known) for batch in batches for v in batch])
 
 
 def factors_of(block: Block, variables: np.ndarray, recipe: Recipe, design: Design) -> Factors:
     """Factor some variables of a block, from the tallies that it holds."""
-    categorical = block.marginals.categorical[variables].tolist()
-    tallies = (tally_again(block.levels.of(k)[:, 0], block.marginals.ties[k]) for k in variables)
+    categorical = block.raw.categorical[variables].tolist()
+    tallies = (tally_again(block.levels.of(k)[:, 0], block.raw.ties[k]) for k in variables)
     return make_factors(tallies, categorical, recipe, design, block.bandwidth[variables].tolist())
 
 

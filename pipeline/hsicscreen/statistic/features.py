@@ -1,115 +1,92 @@
 """From a variable's values to what the test needs of it."""
 
-import math
 from collections.abc import Iterable, Sequence
-from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from hsicscreen.statistic.adjustment import Prepared, stack_prepared
+from hsicscreen.statistic.adjustment import Prepared, prepared_batches, taking_turns
 from hsicscreen.statistic.bits import next_bits
-from hsicscreen.statistic.blocks import Block, table_of
+from hsicscreen.statistic.blocks import Block, stack, table_of
 from hsicscreen.statistic.compiled import compiled
 from hsicscreen.statistic.design import Design
+from hsicscreen.statistic.expansion import Expansion, expand
 from hsicscreen.statistic.integers import LARGEST
-from hsicscreen.statistic.kernels import DELTA, Kernel
 from hsicscreen.statistic.moments import SUMMARY_LENGTH, summarise
-from hsicscreen.statistic.polynomials import rank_polynomials
-from hsicscreen.statistic.recipe import MOST_TESTED_RANK, Recipe
-from hsicscreen.statistic.spectrum import kernel_points, leading_features, rows_after
-from hsicscreen.statistic.views import DEGREES
-
-#: A feature that keeps less of its length than this is determined by the strata and covariates.
-_VANISHED = 1e-6
-
-
-class _Real(NamedTuple):
-    """Features of (features, points) as they are before rounding, and who takes each point."""
-
-    features: np.ndarray
-    weights: np.ndarray
-    rows: np.ndarray
-    #: How many features lie within each depth.
-    depths: np.ndarray
+from hsicscreen.statistic.recipe import Recipe
+from hsicscreen.statistic.relations import RelatedDesign
+from hsicscreen.statistic.strata import Strata
+from hsicscreen.statistic.tally import Tally
+from hsicscreen.statistic.units import OnUnits, on_units
 
 
 def make_block(
-    values: Iterable[np.ndarray], categorical: Sequence[bool], recipe: Recipe, design: Design
+    values: Iterable[np.ndarray | Tally],
+    categorical: Sequence[bool],
+    recipe: Recipe,
+    design: Design,
 ) -> Block:
     """The block of the rows of `values`, which is (variables, samples) with NaN where missing."""
-    fields_of = partial(_fields, recipe=recipe, design=design, alike={})
-    return stack_prepared(Block, fields_of, values, categorical, design)
+    batches = prepared_batches(values, categorical, design)
+    if isinstance(design, RelatedDesign):
+        units = design.units
+        fields = [
+            _fields(
+                variable,
+                tested,
+                _stored(tested.expansion, recipe, tested.marginals["ties"]),
+                recipe,
+                units,
+            )
+            for batch in batches
+            for variable, tested in zip(batch, on_units(batch, recipe, design), strict=True)
+        ]
+        return stack(Block, fields)
+    alike: dict[int, dict[str, Any]] = {}
+    with taking_turns(design):
+        return stack(Block, [_plain(v, recipe, design, alike) for batch in batches for v in batch])
+
+
+def _plain(
+    variable: Prepared, recipe: Recipe, design: Design, alike: dict[int, dict[str, Any]]
+) -> dict[str, Any]:
+    """Where the units are the samples. `alike` has what tie-free variables of one length share."""
+    tally, adjustment, real = variable.residual, variable.adjustment, expand(variable, recipe)
+    is_alike = recipe.multiscale and not (adjustment or variable.categorical)
+    if is_alike and tally.commonest == 1:
+        stored = alike.get(tally.n) or alike.setdefault(tally.n, _stored(real, recipe, None))
+    else:
+        stored = _stored(real, recipe, adjustment and variable.raw.rows)
+    tested = OnUnits(
+        real, variable.marginals, adjustment.design.projected_share if adjustment else 0.0
+    )
+    return _fields(variable, tested, stored, recipe, design.strata if adjustment else None)
 
 
 def _fields(
-    variable: Prepared, recipe: Recipe, design: Design, alike: dict[int, dict[str, Any]]
+    variable: Prepared,
+    tested: OnUnits,
+    stored: dict[str, Any],
+    recipe: Recipe,
+    strata: Strata | None,
 ) -> dict[str, Any]:
-    """The fields of `Block`. `alike` holds those that tie-free variables of one length share."""
-    tally, adjustment = variable.residual, variable.adjustment
-    kernel = variable.kernel(recipe.kernel)
-    real = _real_features(variable, kernel, recipe)
-    is_alike = recipe.multiscale and not (adjustment or variable.categorical)
-    if is_alike and tally.commonest == 1:
-        shared = alike.get(tally.n) or alike.setdefault(tally.n, _stored(real, recipe, None))
-    else:
-        shared = _stored(real, recipe, adjustment and variable.raw.rows)
-
-    null_weights = np.empty((0, 0), np.float32)
-    if adjustment:
-        null_weights = design.strata.null_weights(shared["energies"], real.rows)
-    return shared | {
-        "marginals": variable.marginals,
+    """The fields of `Block`. `strata` are those of the units, if features are adjusted."""
+    rows, tally = tested.expansion.rows, variable.residual
+    nothing = np.empty((0, 0), np.float32)
+    return stored | {
+        "marginals": tested.marginals,
+        "raw": variable.marginals,
         "levels": variable.raw.levels[:, None],
-        "features": shared["features"] | {"rows": real.rows},
-        "energies": shared["energies"] if recipe.least_observed < 1 else np.empty((0, 0), "f4"),
-        "null_weights": null_weights,
-        "projected_share": adjustment.design.projected_share if adjustment else 0.0,
-        "bandwidth": kernel.bandwidth_of(tally.levels, tally.counts),
+        "features": stored["features"] | {"rows": rows},
+        "energies": stored["energies"] if recipe.has_gaps else nothing,
+        "null_weights": strata.null_weights(stored["energies"], rows) if strata else nothing,
+        "projected_share": tested.projected_share,
+        "is_between": tested.is_between,
+        "bandwidth": variable.kernel(recipe.kernel).bandwidth_of(tally.levels, tally.counts),
     }
 
 
-def _real_features(variable: Prepared, kernel: Kernel, recipe: Recipe) -> _Real:
-    """A single kernel has one depth. Categories have no order, so all lie in every depth."""
-    tally, adjustment = variable.residual, variable.adjustment
-    depths = np.full(len(DEGREES) if recipe.multiscale else 1, MOST_TESTED_RANK)
-    if kernel.family.code == DELTA:
-        features, weights, rows = _indicators(tally.counts), tally.counts.astype(float), tally.rows
-    elif recipe.multiscale:
-        features, weights, point_of = rank_polynomials(tally.counts)
-        rows, depths = rows_after(point_of, tally.rows), np.array(DEGREES)
-    else:
-        points, weights, rows = kernel_points(tally, kernel, recipe)
-        adjust = adjustment and partial(adjustment.apply, rows)
-        features = leading_features(points, weights, recipe, adjust)
-        if adjustment:
-            weights, rows = np.ones(tally.n), adjustment.rows
-        return _Real(features, weights, rows, np.minimum(depths, len(features)))
-    if adjustment is None:
-        return _Real(features, weights, rows, np.minimum(depths, len(features)))
-
-    adjusted = adjustment.apply(rows, features)
-    left = np.vecdot(adjusted, adjusted) > _VANISHED**2 * (features**2 @ weights)
-    depths = np.minimum(depths, np.count_nonzero(left))
-    return _Real(adjusted[left], np.ones(tally.n), adjustment.rows, depths)
-
-
-def _indicators(counts: np.ndarray) -> np.ndarray:
-    """Features of the delta kernel: commonest category first, or else random mixes of them all."""
-    if len(counts) > MOST_TESTED_RANK:
-        return _mixes(len(counts))
-    if len(counts) > 2:
-        return np.eye(len(counts))[np.argsort(-counts, kind="stable")]
-    return math.sqrt(2) * np.eye(len(counts))[1:]
-
-
-@lru_cache(maxsize=8)
-def _mixes(count: int) -> np.ndarray:
-    mixes = np.linalg.qr(np.random.default_rng(0).normal(size=(count, MOST_TESTED_RANK)))[0]
-    return np.ascontiguousarray(mixes.T) * math.sqrt(count / MOST_TESTED_RANK)
-
-
-def _stored(real: _Real, recipe: Recipe, dithered_by: np.ndarray | None) -> dict[str, Any]:
+def _stored(real: Expansion, recipe: Recipe, dithered_by: np.ndarray | None) -> dict[str, Any]:
     """The fields that follow from the features as they are stored, after any rounding."""
     features, weights = real.features, real.weights
     units = np.ones(len(features))

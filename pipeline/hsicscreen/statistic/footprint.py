@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.kernels import POLYNOMIAL_DEGREE, Kernel
 from hsicscreen.statistic.recipe import MOST_TESTED_RANK, TOLERANCE, Recipe
+from hsicscreen.statistic.relations import RelatedDesign
 from hsicscreen.statistic.spectrum import MOST_GRAM_SAMPLES, MOST_ROOT_ENTRIES, ROOT_PER_TESTED
 from hsicscreen.statistic.views import DEGREES
 
@@ -32,6 +34,8 @@ _MERGED_WITHIN, _MOST_UNMERGED = 1 / 400, 4096
 _OTHER_COLUMNS = 4
 #: Copies in float64 that exist at once: of the root, of adjusted features, and of the values.
 _ROOT_COPIES, _ADJUSTED_COPIES, _VALUE_COPIES = 3, 3.3, 16
+#: And of the features of a batch of variables, while they are whitened.
+_WHITENED_COPIES = 3
 #: Bytes of a sample besides its features, in a block or in factors: row numbers, and its value.
 _SAMPLE_BYTES = 16
 
@@ -55,10 +59,11 @@ class Footprint:
 
 
 def footprint(
-    variables: Iterable[tuple[np.ndarray, bool]], recipe: Recipe, adjusts: bool
+    variables: Iterable[tuple[np.ndarray, bool]], recipe: Recipe, design: Design
 ) -> Footprint:
     """Of some variables, each given with whether it is categorical."""
-    features, factors, ranks = [], [], []
+    features, factors, ranks, adjusts = [], [], [], design.adjusts
+    is_related = isinstance(design, RelatedDesign)
     for values, categorical in variables:
         n, kernel = len(values), Kernel("delta") if categorical else recipe.kernel
         points, rank, root = _sizes(np.sort(values[~np.isnan(values)]), kernel, recipe, adjusts)
@@ -71,7 +76,9 @@ def footprint(
         tested = min(points, MOST_TESTED_RANK if categorical else tested)
         rooted = tested if recipe.multiscale or categorical else min(root, ROOT_PER_TESTED * tested)
         row_bytes = tested + 4 * len(DEGREES) if recipe.multiscale else 4 * (tested + 1)
-        features.append((height * row_bytes, _ADJUSTED_COPIES * rooted * height))
+        units = design.units.n if recipe.adjusts else points
+        whitened = _WHITENED_COPIES * tested * max(n, design.batch_values) * is_related
+        features.append((units * row_bytes, _ADJUSTED_COPIES * rooted * units + whitened))
         ranks.append((tested, rank))
 
     def summed(sizes: Sequence[tuple[float, float]]) -> Bytes:

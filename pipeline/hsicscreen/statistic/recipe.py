@@ -34,6 +34,14 @@ class Recipe:
     exact_test: bool = False
     #: The smallest share of the samples at which any variable of the screen is observed.
     least_observed: float = 1.0
+    #: Whether the design gives features a value for each sample, and whether it has subjects.
+    adjusts: bool = False
+    has_subjects: bool = False
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether the test may meet gaps. A variable of the subjects has none within them."""
+        return self.least_observed < 1 or self.has_subjects
 
     @property
     def views(self) -> Views:

@@ -1,8 +1,81 @@
-"""How the samples of a screen are related, where they are not independent."""
+"""How the samples of a screen are related, and the design that this calls for.
 
-from dataclasses import dataclass
+Each variable's features are made those of exchangeable *units*, which the test then shuffles as it
+does independent samples. In a series or among relatives, the units are the samples once whitened.
+With subjects they are the samples within each subject, followed by the subjects themselves.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+
+from hsicscreen.statistic.design import Design, draw_up, make_design
+from hsicscreen.statistic.kinship import Kinship
+from hsicscreen.statistic.series import Series
+from hsicscreen.statistic.strata import Strata
+from hsicscreen.statistic.trends import steadied
+
+#: Subjects are seen at different times if their mean times have this share of the spread of all.
+_STAGGERED = 0.3
+#: Variables that meet a kinship matrix at once, so that reading it costs little.
+KINSHIP_BATCH = 128
+_NO_SAMPLES = Design(np.empty(0, np.intp), Strata.of_sizes([]))
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """Arrays over the samples, and the design of the subjects."""
+
+    #: Each sample's subject, as its place in the order of `between`.
+    subject: np.ndarray
+    #: Codes of the strata and categories that vary within subjects, if any do.
+    group: np.ndarray | None
+    between: Design
+
+
+@dataclass(frozen=True)
+class RelatedDesign(Design):
+    """Its own strata and covariates serve the estimates, and the rest serves the test."""
+
+    #: Of the samples in input order.
+    series: Series | None = None
+    #: Its order picks from this design's, and leaves out the subjects that have one sample.
+    within: Design = _NO_SAMPLES
+    #: Of the samples of `within`, in its order.
+    whitening: Series | Kinship | None = None
+    subjects: Subjects | None = None
+
+    @property
+    def units(self) -> Strata:
+        if self.subjects is None:
+            return self.within.strata
+        return Strata.of_sizes([*self.within.strata.sizes, *self.subjects.between.strata.sizes])
+
+    @property
+    def batch_values(self) -> int:
+        is_kinship = isinstance(self.whitening, Kinship)
+        return KINSHIP_BATCH * self.n if is_kinship else super().batch_values
+
+    def arranged(self, values: np.ndarray, categorical: np.ndarray) -> np.ndarray:
+        if self.series is not None:
+            values = steadied(values, categorical, self.series)
+        return super().arranged(values, categorical)
+
+
+class _Confounders(NamedTuple):
+    """What `make_design` takes, for some samples or for subjects."""
+
+    strata: np.ndarray
+    covariates: np.ndarray | None
+    categorical: Sequence[bool]
+    examples: np.ndarray | None
+
+    def among(self, samples: np.ndarray) -> "_Confounders":
+        covariates = None if self.covariates is None else self.covariates[samples]
+        examples = None if self.examples is None else self.examples[:, samples]
+        return _Confounders(self.strata[samples], covariates, self.categorical, examples)
 
 
 @dataclass(frozen=True)
@@ -21,3 +94,92 @@ class Relations:
     kinship_from_genotypes: bool = False
     #: For the variants on X: 1 for a male, 0 for a female, and 0.5 where it is not known.
     sex: np.ndarray | None = None
+
+    @property
+    def has_kinship(self) -> bool:
+        return self.kinship is not None or self.kinship_from_genotypes
+
+    def design(
+        self,
+        n: int,
+        strata: np.ndarray | None = None,
+        covariates: np.ndarray | None = None,
+        categorical: Sequence[bool] = (),
+        examples: np.ndarray | None = None,
+    ) -> Design:
+        """`make_design`, with time and subjects. `with_kinship` adds the rest."""
+        series = self._series(np.arange(n))
+        design = make_design(n, strata, covariates, categorical, examples, series)
+        if self.time is None and self.subject is None:
+            return design
+        strata = np.zeros(n, int) if strata is None else strata
+        confounders = _Confounders(strata, covariates, categorical, examples)
+        samples, subjects = np.arange(n) if design.order is None else design.order, None
+        repeated = np.arange(n)
+        if self.subject is not None:
+            subjects = self._subjects(confounders.among(samples), samples)
+            confounders = confounders._replace(strata=_crossed([self.subject, strata]))
+            repeated = np.flatnonzero(np.bincount(self.subject)[self.subject[samples]] > 1)
+
+        within = _NO_SAMPLES
+        if len(repeated):
+            some = samples[repeated]
+            within = draw_up(*confounders.among(some), self._series(some), in_stretches=True)
+            within = replace(within, order=repeated[within.order])
+        whitening = self._series(samples[within.order])
+        return RelatedDesign(
+            **vars(design), series=series, within=within, whitening=whitening, subjects=subjects
+        )
+
+    def stand_in(self, n: int) -> "Relations":
+        """Relations of the same kind among n samples, for a trial."""
+        subject = None if self.subject is None else np.arange(n) // 4
+        time = None if self.time is None else np.arange(n, dtype=float)
+        return Relations(time, subject, subject, np.eye(n) if self.has_kinship else None)
+
+    def _series(self, samples: np.ndarray) -> Series | None:
+        if self.time is None or not len(samples):
+            return None
+        series = np.zeros(len(samples), int) if self.series is None else self.series[samples]
+        return Series.of(self.time[samples].astype(float), series)
+
+    def _subjects(self, confounders: _Confounders, samples: np.ndarray) -> Subjects:
+        """Between subjects, a numeric covariate counts by its mean, and so may the time."""
+        assert self.subject is not None
+        _, first, subject = np.unique(self.subject[samples], return_index=True, return_inverse=True)
+        columns = [] if confounders.covariates is None else list(confounders.covariates.T)
+        numeric, steady, varying = [], [], []
+        for column, is_categorical in zip(columns, confounders.categorical, strict=True):
+            is_steady = np.array_equal(column[first][subject], column)
+            if is_categorical:
+                (steady if is_steady else varying).append(column)
+            else:
+                numeric.append(column[first] if is_steady else _means(column, subject))
+        if self.time is not None:
+            time = self.time[samples] - self.time.min()
+            if _means(time, subject).std() > _STAGGERED * time.std():
+                numeric.append(_means(time, subject))
+        strata = confounders.strata[first]
+        if not np.array_equal(strata[subject], confounders.strata):
+            strata, varying = 0 * strata, [*varying, confounders.strata]
+
+        kinds = [False] * len(numeric) + [True] * len(steady)
+        covariates = np.column_stack([*numeric, *(c[first] for c in steady)]) if kinds else None
+        between = draw_up(strata, covariates, kinds, None, None)
+        place = np.argsort(between.order)[subject]  # type: ignore[arg-type]
+        return Subjects(place, _crossed(varying) if varying else None, between)
+
+
+def with_kinship(design: Design, matrix: np.ndarray) -> RelatedDesign:
+    """The design of relatives, given a symmetric matrix over the samples in input order."""
+    order = np.arange(design.n) if design.order is None else design.order
+    kinship = Kinship.of(matrix[np.ix_(order, order)])
+    return RelatedDesign(**vars(design), within=replace(design, order=None), whitening=kinship)
+
+
+def _means(values: np.ndarray, subject: np.ndarray) -> np.ndarray:
+    return np.bincount(subject, values / np.bincount(subject)[subject])
+
+
+def _crossed(columns: list[np.ndarray]) -> np.ndarray:
+    return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()

@@ -7,6 +7,9 @@ import numpy as np
 
 from hsicscreen.statistic.compiled import compiled
 
+#: A variable counts as continuous if two samples tie less often than this.
+RARE_TIES = 0.05
+
 
 class Tally(NamedTuple):
     #: Sorted distinct values, and how often each occurs.
@@ -22,6 +25,10 @@ class Tally(NamedTuple):
     commonest: int
     #: log10 of the number of distinct ways to order the values.
     arrangements: float
+
+    @property
+    def is_continuous(self) -> bool:
+        return bool(self.counts @ self.counts - self.n < RARE_TIES * self.n**2)
 
     def values(self) -> np.ndarray:
         """Each sample's value, or NaN where it is missing."""

@@ -6,7 +6,7 @@ a partner meets a *trimmed* copy of the variable, factored without the value.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.features import make_block
 from hsicscreen.statistic.kernels import Kernel
 from hsicscreen.statistic.recipe import Recipe
+from hsicscreen.statistic.tally import tally
 
 #: A value is wild if it lies this many times the overlap's range beyond that range. Where its size
 #: reaches no other sample's features, only the digits of Pearson's r are at stake.
@@ -92,9 +93,9 @@ def _copies(
         some = copies[first : first + len(block)]
         pairs, originals = np.flatnonzero(copy_of // len(block) == first // len(block)), some[:, 0]
         if some[:, 1:].any():
-            values = (_values(block, *copy) for copy in some)
+            values = (tally(_values(block, *copy)) for copy in some)
             categorical = [False] * len(some)
-            made = make_block(values, categorical, recipe, replace(design, order=None))
+            made = make_block(values, categorical, recipe, design)
         else:
             made = take(block, originals)
         yield pairs, made, originals.astype(np.int16), copy_of[pairs] - first
@@ -102,14 +103,14 @@ def _copies(
 
 def _values(block: Block, variable: int, lowest: int, highest: int) -> np.ndarray:
     """A variable's values, less that many of its lowest and its highest distinct ones."""
-    ties, last = block.marginals.ties[variable], block.marginals.n_distinct[variable] - highest
+    ties, last = block.raw.ties[variable], block.raw.n_distinct[variable] - highest
     return np.where((ties > lowest) & (ties <= last), block.values(variable), np.nan)
 
 
 def _suspects(block: Block, partners: Block, margin: float) -> np.ndarray:
     """The variables that could have a wild value, if a partner's gaps lay at one of their ends."""
-    marginals, levels = block.marginals, block.levels
-    lost = marginals.ties.shape[1] - partners.marginals.observed.min()
+    marginals, levels = block.raw, block.levels
+    lost = marginals.ties.shape[1] - partners.raw.observed.min()
     last = marginals.n_distinct - 1
     inward = np.minimum(lost, last)
     places = 0 * last, inward, last - inward, last
@@ -122,10 +123,10 @@ def _suspects(block: Block, partners: Block, margin: float) -> np.ndarray:
 def _cuts(block: Block, suspects: np.ndarray, partners: Block, margin: float) -> np.ndarray:
     """How many distinct values are wild, at the low and the high end: (2, variables, partners)."""
     cuts = np.zeros((2, len(block), len(partners)), np.int32)
-    observed = np.ascontiguousarray((partners.marginals.ties != 0).T)
+    observed = np.ascontiguousarray((partners.raw.ties != 0).T)
     for k in suspects.tolist():
-        ties, levels = block.marginals.ties[k], block.levels.of(k)[:, 0]
-        order = ties.argsort()[len(ties) - block.marginals.observed[k] :]
+        ties, levels = block.raw.ties[k], block.levels.of(k)[:, 0]
+        order = ties.argsort()[len(ties) - block.raw.observed[k] :]
         _count_wild(
             levels.copy(), ties.astype(np.intp), order, observed, margin, cuts[0, k], cuts[1, k]
         )

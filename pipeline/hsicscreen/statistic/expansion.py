@@ -1,0 +1,83 @@
+"""A variable's features as real numbers, before they are rounded."""
+
+import math
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from hsicscreen.statistic.adjustment import Prepared
+from hsicscreen.statistic.kernels import DELTA
+from hsicscreen.statistic.polynomials import rank_polynomials
+from hsicscreen.statistic.recipe import MOST_TESTED_RANK, Recipe
+from hsicscreen.statistic.spectrum import kernel_points, leading_features, rows_after
+from hsicscreen.statistic.views import DEGREES
+
+#: A feature that keeps less of its length than this is determined by the design.
+VANISHED = 1e-6
+
+
+class Expansion(NamedTuple):
+    """Features of (features, points), and who takes each point."""
+
+    features: np.ndarray
+    weights: np.ndarray
+    rows: np.ndarray
+    #: How many features lie within each depth.
+    depths: np.ndarray
+
+    @property
+    def energies(self) -> np.ndarray:
+        return self.features**2 @ self.weights
+
+    def of_samples(self) -> np.ndarray:
+        """(features, samples), with 0 where the variable is missing."""
+        features = self.features.take(self.rows - np.intp(1), axis=1)
+        return features if self.rows.all() else features * (self.rows != 0)
+
+
+def depths_of(variable: Prepared, recipe: Recipe, rank: int) -> np.ndarray:
+    """A single kernel has one depth. Categories have no order, so all lie in every depth."""
+    if recipe.multiscale and not variable.categorical:
+        return np.minimum(DEGREES, rank)
+    return np.full(len(DEGREES) if recipe.multiscale else 1, rank)
+
+
+def expand(variable: Prepared, recipe: Recipe) -> Expansion:
+    """The features of a variable's points or, if it has an adjustment, of its samples."""
+    tally, adjustment, kernel = (
+        variable.residual,
+        variable.adjustment,
+        variable.kernel(recipe.kernel),
+    )
+    if kernel.family.code == DELTA:
+        features, weights, rows = _indicators(tally.counts), tally.counts.astype(float), tally.rows
+    elif recipe.multiscale:
+        features, weights, point_of = rank_polynomials(tally.counts)
+        rows = rows_after(point_of, tally.rows)
+    else:
+        points, weights, rows = kernel_points(tally, kernel, recipe)
+        adjust = adjustment and partial(adjustment.apply, rows)
+        features = leading_features(points, weights, recipe, adjust)
+        if adjustment:  # Its features have been adjusted.
+            weights, rows, adjustment = np.ones(tally.n), adjustment.rows, None
+    if adjustment:
+        adjusted = adjustment.apply(rows, features)
+        left = np.vecdot(adjusted, adjusted) > VANISHED**2 * (features**2 @ weights)
+        features, weights, rows = adjusted[left], np.ones(tally.n), adjustment.rows
+    return Expansion(features, weights, rows, depths_of(variable, recipe, len(features)))
+
+
+def _indicators(counts: np.ndarray) -> np.ndarray:
+    """Features of the delta kernel: commonest category first, or else random mixes of them all."""
+    if len(counts) > MOST_TESTED_RANK:
+        return _mixes(len(counts))
+    if len(counts) > 2:
+        return np.eye(len(counts))[np.argsort(-counts, kind="stable")]
+    return math.sqrt(2) * np.eye(len(counts))[1:]
+
+
+@lru_cache(maxsize=8)
+def _mixes(count: int) -> np.ndarray:
+    mixes = np.linalg.qr(np.random.default_rng(0).normal(size=(count, MOST_TESTED_RANK)))[0]
+    return np.ascontiguousarray(mixes.T) * math.sqrt(count / MOST_TESTED_RANK)

@@ -1,0 +1,203 @@
+"""The features of related samples, as features of exchangeable units."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hsicscreen.statistic.adjustment import Prepared, prepare
+from hsicscreen.statistic.compiled import compiled
+from hsicscreen.statistic.design import Design
+from hsicscreen.statistic.expansion import VANISHED, Expansion, depths_of, expand
+from hsicscreen.statistic.recipe import Recipe
+from hsicscreen.statistic.relations import RelatedDesign, Subjects
+from hsicscreen.statistic.tally import tally
+
+
+class OnUnits(NamedTuple):
+    """A variable as the test meets it."""
+
+    expansion: Expansion
+    #: The fields of `Marginals`.
+    marginals: dict[str, Any]
+    #: See `Block`.
+    projected_share: float
+    is_between: bool = False
+
+
+def on_units(variables: list[Prepared], recipe: Recipe, design: RelatedDesign) -> list[OnUnits]:
+    """Whitening takes many variables at once, as its products are then far quicker."""
+    subjects, levels = design.subjects, [None] * len(variables)
+    if subjects is not None:
+        levels = [_subject_values(variable, subjects) for variable in variables]
+    varying = [v for v, values in zip(variables, levels, strict=True) if values is None]
+    within = iter(_within([_met_by(design.within, v) for v in varying], recipe, design))
+    if subjects is None:
+        return list(within)
+    return [
+        _with_means(next(within), variable, recipe, subjects)
+        if values is None
+        else _between(
+            prepare(tally(values), variable.categorical, subjects.between), recipe, design
+        )
+        for variable, values in zip(variables, levels, strict=True)
+    ]
+
+
+def _met_by(within: Design, variable: Prepared) -> Prepared:
+    raw, order = variable.raw, within.order
+    if order is None:
+        return variable
+    is_whole = len(order) == len(raw.rows)
+    own = raw._replace(rows=raw.rows.take(order)) if is_whole else tally(raw.values()[order])
+    return prepare(own, variable.categorical, within)
+
+
+def _within(variables: list[Prepared], recipe: Recipe, design: RelatedDesign) -> list[OnUnits]:
+    """Features of the samples of `design.within`, which the variables are prepared for."""
+    if not variables:
+        return []
+    plain = [expand(variable._replace(adjustment=None), recipe) for variable in variables]
+    edges = np.cumsum([0, *(len(expansion.features) for expansion in plain)])
+    observed = np.array([expansion.rows != 0 for expansion in plain])
+    stacked = np.vstack([expansion.of_samples() for expansion in plain])
+    if design.whitening is not None:
+        # Whitening would spread a covariate's effect over other samples, out of later reach.
+        for variable, own in zip(variables, np.split(stacked, edges[1:-1]), strict=True):
+            if (adjustment := variable.adjustment) and design.adjusts:
+                own[:, adjustment.samples] = adjustment.design.regressed(own[:, adjustment.samples])
+        design.whitening.whiten(stacked, observed, edges)
+
+    found = []
+    for variable, expansion, seen, own in zip(
+        variables, plain, observed, np.split(stacked, edges[1:-1]), strict=True
+    ):
+        features, share = own if seen.all() else own.compress(seen, axis=1), 0.0
+        if adjustment := variable.adjustment:
+            features = adjustment.design.remove(features, adjustment.basis)
+            share = adjustment.design.projected_share
+        else:
+            features = features - features.mean(axis=1, keepdims=True)
+        is_polynomial = recipe.multiscale and not variable.categorical
+        _normalise(features, expansion.energies, is_polynomial and design.whitening is not None)
+        found.append(
+            OnUnits(_of_units(features, seen, variable, recipe), variable.marginals, share)
+        )
+    return found
+
+
+def _subject_values(variable: Prepared, subjects: Subjects) -> Any:
+    """Each subject's value, or None if the variable varies within a subject."""
+    raw, rows = variable.raw, np.zeros(subjects.between.n, np.uint32)
+    np.maximum.at(rows, subjects.subject, raw.rows)
+    is_constant = ((rows.take(subjects.subject) == raw.rows) | (raw.rows == 0)).all()
+    return raw._replace(rows=rows).values() if is_constant else None
+
+
+def _between(variable: Prepared, recipe: Recipe, design: RelatedDesign) -> OnUnits:
+    """A variable of the subjects, which is missing at the units within them."""
+    before = np.zeros(design.within.n, np.uint32)
+    expansion, adjustment = expand(variable, recipe), variable.adjustment
+    seen = variable.raw.rows != 0
+    features = expansion.of_samples().compress(seen, axis=1)
+    features -= features.mean(axis=1, keepdims=True)
+    return OnUnits(
+        _of_units(features, np.append(before != 0, seen), variable, recipe),
+        variable.marginals | {"ties": np.append(before, variable.raw.rows)},
+        adjustment.design.projected_share if adjustment else 0.0,
+        is_between=True,
+    )
+
+
+def _with_means(within: OnUnits, variable: Prepared, recipe: Recipe, subjects: Subjects) -> OnUnits:
+    """A variable's features within subjects, followed by its features' means in each.
+
+    Every subject counts as one sample does, and a sample by the share of the variance that lies
+    within subjects. So a variable that barely changes in a subject is judged by its means.
+    """
+    plain = expand(Prepared(variable.raw, variable.raw, variable.categorical, None), recipe)
+    features, seen = plain.of_samples(), variable.raw.rows != 0
+    if subjects.group is not None:
+        features -= _means(features, seen, subjects.group)[0].take(subjects.group, axis=1) * seen
+    means, counts, inside = _means(features, seen, subjects.subject)
+    present = counts > 0
+    means, counts, between = means[:, present], counts[present], subjects.between.among(present)
+    ties = np.zeros(len(present), np.uint32)
+    ties[present] = np.unique(means[:1].sum(axis=0), return_inverse=True)[1] + 1
+
+    means = between.remove(means, between.basis) * (not between.is_exhausted)
+    noise = inside[:, None] / max(variable.raw.n - len(counts), 1) / counts
+    spread = (np.vecdot(means, means) / max(between.freedom, 1) - noise.mean(axis=1)).clip(min=0)
+    variances = spread[:, None] + noise + VANISHED**2 * plain.energies[:, None]
+    means -= (np.vecdot(means, 1 / variances) / (1 / variances).sum(axis=1))[:, None]
+    means = between.remove(means / np.sqrt(variances), between.basis)
+    means *= np.sqrt(spread + noise.mean(axis=1) / np.mean(1 / counts))[:, None]
+
+    inner, shallow = within.expansion, plain.depths[0]
+    energy = np.vdot(inner.features[:shallow], inner.features[:shallow])
+    joined = np.zeros((max(len(inner.features), len(means)), len(inner.weights) + len(counts)))
+    joined[: len(means), len(inner.weights) :] = means
+    if energy > 0:
+        scale = math.sqrt(inside[:shallow].sum() / energy)
+        joined[: len(inner.features), : len(inner.weights)] = scale * inner.features
+    marginals = variable.marginals | {
+        "ties": np.append(within.marginals["ties"], ties),
+        "observed": joined.shape[1],
+        "n_distinct": max(within.marginals["n_distinct"], int(ties.max())),
+    }
+    freedom = variable.raw.n - len(counts)
+    lost = within.projected_share * freedom + between.projected_share * len(counts)
+    expansion = _of_units(joined, marginals["ties"] != 0, variable, recipe)
+    return OnUnits(expansion, marginals, lost / variable.raw.n)
+
+
+def _of_units(
+    features: np.ndarray, seen: np.ndarray, variable: Prepared, recipe: Recipe
+) -> Expansion:
+    """Features of the units that are `seen`, which take a point each."""
+    if not (is_left := features.any(axis=1)).all():
+        features = features[is_left]
+    rows, depths = seen.cumsum(dtype=np.uint32) * seen, depths_of(variable, recipe, len(features))
+    return Expansion(features, np.ones(features.shape[1]), rows, depths)
+
+
+@compiled
+def _means(
+    features: np.ndarray, seen: np.ndarray, group: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each group's mean features, its samples, and each feature's energy around those means."""
+    counts = np.zeros(group.max() + 1)
+    means, inside = np.zeros((len(features), len(counts))), np.zeros(len(features))
+    for i in range(len(group)):
+        counts[group[i]] += seen[i]
+    for a in range(len(features)):
+        feature, mean = features[a], means[a]
+        for i in range(len(group)):
+            mean[np.uint64(group[i])] += feature[i]
+        for g in range(len(counts)):
+            mean[g] /= max(counts[g], 1.0)
+        energy = 0.0
+        for i in range(len(group)):
+            energy += seen[i] * (feature[i] - mean[np.uint64(group[i])]) ** 2
+        inside[a] = energy
+    return means, counts, inside
+
+
+@compiled
+def _normalise(features: np.ndarray, energies: np.ndarray, orthogonal: bool) -> None:
+    """Give each feature back its energy, or 0 if it has vanished. Gram-Schmidt keeps the views."""
+    for a in range(len(features)):
+        new = features[a]
+        for b in range(a if orthogonal else 0):
+            lower, share = features[b], 0.0
+            for i in range(len(new)):
+                share += new[i] * lower[i]
+            share /= energies[b]
+            for i in range(len(new)):
+                new[i] -= share * lower[i]
+        energy = 0.0
+        for i in range(len(new)):
+            energy += new[i] * new[i]
+        scale = math.sqrt(energies[a] / energy) if energy > VANISHED**2 * energies[a] else 0.0
+        for i in range(len(new)):
+            new[i] *= scale
