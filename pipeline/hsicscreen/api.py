@@ -1,17 +1,16 @@
 """Screens from Python: settings in, result out."""
 
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from hsicscreen.errors import InputError
+from hsicscreen.files import Location, PathOrUrl, cache, is_path, locations
+from hsicscreen.files.temporary import TemporaryFolder
 from hsicscreen.result import Result
 from hsicscreen.run.cluster import is_remote
 from hsicscreen.run.lazy import computed
 from hsicscreen.run.planning import Plan, plan_screen
 from hsicscreen.run.screen import run_screen
 from hsicscreen.settings import Settings, resolve
-from hsicscreen.store.paths import local_path
-from hsicscreen.store.temporary import TemporaryFolder
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -19,20 +18,20 @@ if TYPE_CHECKING:
 
 def screen(
     table: Any,
-    out: str | PathLike[str] | None = None,
+    out: PathOrUrl | None = None,
     client: "Client | None" = None,
     *,
-    config: str | PathLike[str] | None = None,
+    config: PathOrUrl | None = None,
     **options: Any,
 ) -> Result:
     """Test every pair of a table's variables for dependence.
 
     Parameters
     ----------
-    table : path, DataFrame, array, sparse matrix, AnnData or Zarr group
+    table : path, URL, DataFrame, array, sparse matrix, AnnData or Zarr group
         Samples in rows and variables in columns, unless ``variables_in="rows"``. A collection of
         Dask's or a lazy frame of Polars's is computed once, into a temporary folder.
-    out : path, optional
+    out : path or URL, optional
         The output folder. Calling again with the same one resumes the screen, or opens it if it is
         complete. By default, a temporary folder that lives as long as the result.
     client : distributed.Client, optional
@@ -54,22 +53,24 @@ def screen(
     >>> screen(table, max_q=0.01, progress=False).pairs()[["x", "y"]].to_numpy().tolist()
     [['x', 'y']]
     """
-    tables, settings = _inputs(table, options, config, client)
-    if out is not None:
-        run_screen(tables, settings, local_path(out), client)
-        return Result(out, tables)
+    tables, settings, directory = _inputs(table, options, config, out, client)
+    if directory is not None:
+        run_screen(tables, settings, directory, client)
+        return Result(directory, tables, settings.storage_options)
     if is_remote(settings, client):
-        raise InputError("A remote cluster needs `out`, a folder that every worker can see.")
+        raise InputError(
+            "A remote cluster needs `out`, a bucket or a folder that every worker can see."
+        )
     folder = TemporaryFolder()
     try:
         run_screen(tables, settings, folder.path, client)
-        return Result(folder, tables)
+        return Result(folder, tables, settings.storage_options)
     except BaseException:
         folder.remove()
         raise
 
 
-def plan(table: Any, *, config: str | PathLike[str] | None = None, **options: Any) -> Plan:
+def plan(table: Any, *, config: PathOrUrl | None = None, **options: Any) -> Plan:
     """Estimate a screen's pairs, ranks, memory, disk and time, without running it.
 
     It takes the table and options of `screen`, reads the table into a temporary folder, and times
@@ -79,10 +80,11 @@ def plan(table: Any, *, config: str | PathLike[str] | None = None, **options: An
     -------
     Plan
     """
-    tables, settings = _inputs(table, options, config)
+    tables, settings, _ = _inputs(table, options, config)
     folder = TemporaryFolder()
     try:
-        return plan_screen(tables["table"], settings, folder.path)
+        with cache.limited(settings.cache):
+            return plan_screen(tables["table"], settings, folder.path)
     finally:
         folder.remove()
 
@@ -90,15 +92,15 @@ def plan(table: Any, *, config: str | PathLike[str] | None = None, **options: An
 def _inputs(
     table: Any,
     options: dict[str, Any],
-    config: str | PathLike[str] | None,
+    config: PathOrUrl | None,
+    out: PathOrUrl | None = None,
     client: "Client | None" = None,
-) -> tuple[dict[str, Any], Settings]:
-    """The tables by role, and the settings. Paths are made absolute, for the workers' sake."""
-    settings = resolve(options, None if config is None else local_path(config))
-    given = {"table": table} | settings.tables
-    tables = {
-        role: local_path(value).absolute() if isinstance(value, str | PathLike) else value
-        for role, value in given.items()
-    }
-    tables = computed(tables, settings, client)
-    return tables, settings.model_copy(update={role: tables[role] for role in settings.tables})
+) -> tuple[dict[str, Any], Settings, Location | None]:
+    """The tables by role, the settings and the output folder."""
+    settings = resolve(options, config)
+    tables = {"table": table} | settings.tables
+    named = {role: given for role, given in (tables | {"out": out}).items() if is_path(given)}
+    found = locations(named, settings.storage_options)
+    tables = computed({role: found.get(role, t) for role, t in tables.items()}, settings, client)
+    settings = settings.model_copy(update={role: tables[role] for role in settings.tables})
+    return tables, settings, found.get("out")

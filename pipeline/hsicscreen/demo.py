@@ -1,7 +1,5 @@
 """A made-up table with known answers, and a screen of it."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
@@ -33,7 +31,7 @@ def demo_table(seed: int = 0) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
     return pd.DataFrame(columns), [(f"{name}_x", f"{name}_y") for name in shapes]
 
 
-def run_demo(out: Path) -> str:
+def run_demo(out: str) -> str:
     """Screen the demo table into `out`, and say what was found."""
     table, planted = demo_table()
     result = screen(table, out)

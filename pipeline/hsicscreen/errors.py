@@ -12,6 +12,10 @@ class RunError(RuntimeError):
     """A screen could not finish, though its input is sound. The command line exits with 1."""
 
 
+class StoreError(RunError, OSError):
+    """A request to a store failed for good."""
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

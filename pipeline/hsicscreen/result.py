@@ -1,11 +1,11 @@
 """A finished screen, with its plots, exports, report and summary."""
 
 import html
-from collections.abc import Sequence
-from os import PathLike
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hsicscreen.files import Location, PathOrUrl
 from hsicscreen.results.exports import Exports
 from hsicscreen.results.queries import Queries
 from hsicscreen.results.stored import Names
@@ -27,6 +27,7 @@ class Result(Queries):
     Attributes
     ----------
     directory : pathlib.Path
+        Or for a screen in a store, an object whose `str` is the URL.
     manifest : Manifest
         Settings, counts, versions and timings.
     """
@@ -63,13 +64,13 @@ class Result(Queries):
         return to_dask(self.stored, self.stored.filter(involving, **where), columns)
 
     def report(
-        self, path: str | PathLike[str] | None = None, *, data: Any = None, overwrite: bool = False
-    ) -> Path:
+        self, path: PathOrUrl | None = None, *, data: Any = None, overwrite: bool = False
+    ) -> Location:
         """Write one self-contained HTML page, and return its path.
 
         Parameters
         ----------
-        path : path, optional
+        path : path or URL, optional
             By default report.html in the screen's folder, which is always replaced. If that folder
             is temporary, a file in the current one that is named after the screen.
         data : table, optional
@@ -84,7 +85,7 @@ class Result(Queries):
             path = lasting if self.stored.is_temporary else self.directory / "report.html"
             overwrite = True
         write_report(self, path, data, overwrite)
-        return Path(path).expanduser()
+        return self.stored.location(path)
 
     def summary(self) -> str:
         """What was screened, what was found and where the files are."""
@@ -115,17 +116,19 @@ class Result(Queries):
         return [*facts(self.manifest, self.variables), ("Files", f"{self.directory}{fate}")]
 
 
-def load(directory: str | PathLike[str]) -> Result:
+def load(directory: PathOrUrl, storage_options: Mapping[str, Any] | None = None) -> Result:
     """Open the finished screen in a folder.
 
     Parameters
     ----------
-    directory : path
+    directory : path or URL
         The `out` of `screen`, or the `-o` of `hsicscreen run`.
+    storage_options : dict, optional
+        fsspec's options for a URL.
 
     Raises
     ------
     InputError
         If the folder holds no screen, or one that has not finished.
     """
-    return Result(directory)
+    return Result(directory, storage_options=storage_options)

@@ -8,15 +8,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 from pandas.testing import assert_frame_equal
 
 import hsicscreen
 from hsicscreen import InputError
-from hsicscreen.cli import main
 
 
 @pytest.fixture(scope="module")
@@ -107,26 +104,3 @@ def test_a_temporary_result_survives_other_processes_and_leaves_nothing(targeted
     )
     assert list(map(int, process.stdout.split())) == [targeted.manifest.n_rows] * 2
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("url", ["s3://key:secret@bucket/x.csv", "simplecache::s3://bucket/x.csv"])
-def test_urls_are_refused_by_their_scheme(result, study, url):
-    table, folder = result.manifest.inputs["table"].path, str(result.directory)
-    for call in (
-        lambda: hsicscreen.screen(study, out=url),
-        lambda: hsicscreen.screen(study, against=url),
-        lambda: hsicscreen.plan(url),
-        lambda: hsicscreen.load(url),
-    ):
-        with pytest.raises(InputError, match=r"^s3:// is a URL"):
-            call()
-    for arguments in (
-        ["run", table, "-o", url],
-        *([command, url] for command in ("status", "top", "report", "export")),
-        *([command, folder, "-o", url] for command in ("report", "export")),
-    ):
-        outcome = CliRunner().invoke(main, arguments)
-        assert outcome.exit_code == 2
-        assert "s3:// is a URL" in outcome.stderr
-        assert "secret" not in outcome.stderr
-    assert not list(Path.cwd().iterdir())

@@ -134,9 +134,9 @@ def test_losing_every_worker_is_an_error_and_not_a_hang(client, add_worker, tmp_
 @pytest.mark.parametrize(
     ("lease", "message"),
     [
-        (lambda path, version: Lease(path, "0.0.1"), r"has hsicscreen .* this run has 0\.0\.1"),
-        (lambda path, version: ElsewhereLease(path, version), "cannot see"),
-        (lambda path, version: UnreadableLease(path, version), "cannot run our tasks.*Install"),
+        (lambda path, *_: Lease(path, "0.0.1"), r"has hsicscreen .* this run has 0\.0\.1"),
+        (lambda *given: ElsewhereLease(*given), "cannot see"),
+        (lambda *given: UnreadableLease(*given), "cannot run our tasks.*Install"),
     ],
 )
 def test_unfit_workers_are_reported_at_the_start(

@@ -42,4 +42,7 @@ def test_without_progress_the_log_alone_gets_messages_and_the_traceback(folder, 
         progress.say("Hello")
         raise KeyError("lost")
     assert capsys.readouterr() == ("", "")
-    assert all(text in folder.log_path.read_text() for text in ("Hello", "Traceback", "lost"))
+    assert all(
+        text in (folder.home / "hsicscreen.log").read_text()
+        for text in ("Hello", "Traceback", "lost")
+    )

@@ -23,7 +23,7 @@ def kept(tmp_path):
 
 
 def test_plain_values_come_back_as_they_were(kept):
-    value = [None, True, 2**70, np.inf, "a\nb", ["array", 0], {(1, 2): ()}, Path("a"), np.int8(3)]
+    value = [None, True, 2**70, np.inf, "a\nb", ["array", 0], {(1, 2): ()}, np.int8(3)]
     assert repr(kept(value)) == repr(value)
 
 
@@ -63,4 +63,4 @@ def test_what_could_not_be_read_back_is_not_saved(kept, tmp_path, value):
 )
 def test_a_file_can_name_only_this_packages_records(kind):
     with pytest.raises(TypeError, match="cannot hold"):
-        decode(json.loads(f'["{kind}", "text"]'), [])
+        decode(json.loads(f'["{kind}", "text"]'), [], Path())

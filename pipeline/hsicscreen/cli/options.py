@@ -28,6 +28,23 @@ _METAVARS = {
 }
 
 
+def _storage_options(_ctx: click.Context, _param: click.Parameter, pairs: tuple[str, ...]) -> Any:
+    from hsicscreen.settings.resources import as_storage_options
+
+    return as_storage_options(pairs)
+
+
+#: For the commands that read a screen. The others have it among the settings.
+storage_options = click.option(
+    "--storage-options",
+    "storage",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_storage_options,
+    help="An option of fsspec for URLs, such as anon=true. Repeatable.",
+)
+
+
 class SettingsCommand(click.Command):
     """A command with a flag for every setting. It passes on only those that were given."""
 

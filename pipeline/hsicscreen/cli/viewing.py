@@ -1,12 +1,12 @@
 """The commands that read a finished screen."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
 
 import hsicscreen
+from hsicscreen.cli.options import storage_options
 from hsicscreen.errors import InputError
 
 _SELECTION = ("n", "nonlinear", "involving", "max_q", "min_nhsic")
@@ -20,8 +20,8 @@ _EXPORTS = {
     "groups": (".csv", ("min_nhsic",)),
 }
 
-_directory = click.argument("directory", type=Path, metavar="DIR")
-_data = click.option("--data", type=Path, metavar="TABLE", help="The input, if it has moved.")
+_directory = click.argument("directory", metavar="DIR")
+_data = click.option("--data", metavar="TABLE", help="The input, if it has moved.")
 _overwrite = click.option("--overwrite", is_flag=True, help="Replace FILE if it exists.")
 
 
@@ -56,11 +56,12 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 @_selection
 @_data
 @click.option("--no-check", is_flag=True, help="Do not reread the input to mark fragile hits.")
-def top(directory: Path, no_check: bool, **options: Any) -> None:
+@storage_options
+def top(directory: str, storage: dict, no_check: bool, **options: Any) -> None:
     """Show the strongest discoveries."""
     from hsicscreen.results.text import display, remarks
 
-    result = hsicscreen.load(directory)
+    result = hsicscreen.load(directory, storage)
     hits = result.top(check=not no_check, **_given(options))
     if not hits.empty:
         click.echo(display(hits).to_string(index=False))
@@ -72,24 +73,30 @@ def top(directory: Path, no_check: bool, **options: Any) -> None:
 
 @click.command()
 @_directory
-@click.option("-o", "--out", type=Path, metavar="FILE", help="By default DIR/report.html.")
+@click.option("-o", "--out", metavar="FILE", help="By default DIR/report.html.")
 @_data
 @_overwrite
-def report(directory: Path, out: Path | None, data: Path | None, overwrite: bool) -> None:
+@storage_options
+def report(
+    directory: str, storage: dict, out: str | None, data: str | None, overwrite: bool
+) -> None:
     """Write one self-contained HTML page of the findings."""
-    path = hsicscreen.load(directory).report(out, data=data, overwrite=overwrite)
+    path = hsicscreen.load(directory, storage).report(out, data=data, overwrite=overwrite)
     click.echo(f"Wrote {path}", err=True)
 
 
 @click.command()
 @_directory
 @click.argument("what", type=click.Choice(list(_EXPORTS)), default="edges")
-@click.option("-o", "--out", type=Path, metavar="FILE", help="By default edges.csv and so on.")
+@click.option("-o", "--out", metavar="FILE", help="By default edges.csv and so on.")
 @click.option("-n", type=int, help="Only the n strongest pairs.")
 @_selection
 @click.option("--column", help="What the matrix holds; by default nhsic.")
 @_overwrite
-def export(directory: Path, what: str, out: Path | None, overwrite: bool, **options: Any) -> None:
+@storage_options
+def export(
+    directory: str, storage: dict, what: str, out: str | None, overwrite: bool, **options: Any
+) -> None:
     """Write the discoveries for other programs.
 
     \b
@@ -107,6 +114,7 @@ def export(directory: Path, what: str, out: Path | None, overwrite: bool, **opti
             raise InputError(f"{option.opts[0]} does not apply to {what}.")
     if what == "matrix":
         options["variables"] = options.pop("involving", None)
-    out = out or Path("network" if what == "graphml" else what).with_suffix(suffix)
-    count = getattr(hsicscreen.load(directory).export, what)(out, overwrite=overwrite, **options)
-    click.echo(f"Wrote {count:,} {'edges' if what == 'graphml' else 'rows'} to {out}", err=True)
+    result = hsicscreen.load(directory, storage)
+    file = result.stored.location(out or ("network" if what == "graphml" else what) + suffix)
+    count = getattr(result.export, what)(file, overwrite=overwrite, **options)
+    click.echo(f"Wrote {count:,} {'edges' if what == 'graphml' else 'rows'} to {file}", err=True)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +13,12 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 
 from hsicscreen.errors import InputError, require
+from hsicscreen.files import PathOrUrl, location
 from hsicscreen.results.network import node_table
 from hsicscreen.results.queries import Queries
 from hsicscreen.results.text import printable
 from hsicscreen.store.atomic import atomic
 from hsicscreen.store.pairs import labelled_matrix
-from hsicscreen.store.paths import local_path
-
-Destination = str | PathLike[str]
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 TABLE_SUFFIXES = (*DELIMITERS, ".parquet")
@@ -47,53 +44,55 @@ class Exports:
     def __init__(self, result: Queries) -> None:
         self._result = result
 
-    def edges(self, path: Destination, *, overwrite: bool = False, **selection: Any) -> int:
+    def edges(self, path: PathOrUrl, *, overwrite: bool = False, **selection: Any) -> int:
         """A row per pair, with `source` and `target` for Cytoscape. It streams."""
-        with destination(path, TABLE_SUFFIXES, overwrite) as temporary:
+        with destination(self._result, path, TABLE_SUFFIXES, overwrite) as temporary:
             edges = self._result.stored.edges(**selection)
             schema = pa.schema(f.with_name(ENDS.get(f.name, f.name)) for f in edges.schema)
             renamed = (batch.rename_columns(schema.names) for batch in edges)
             return _write(renamed, schema, temporary, path)
 
-    def nodes(self, path: Destination, *, overwrite: bool = False, **selection: Any) -> int:
+    def nodes(self, path: PathOrUrl, *, overwrite: bool = False, **selection: Any) -> int:
         """A row per variable that has an edge: name, kind, n, degree and strength."""
-        with destination(path, TABLE_SUFFIXES, overwrite) as temporary:
+        with destination(self._result, path, TABLE_SUFFIXES, overwrite) as temporary:
             nodes = node_table(self._result.stored.edges(**selection), self._result.stored.kept)
             return _write_frame(nodes, temporary, path)
 
-    def graphml(self, path: Destination, *, overwrite: bool = False, **selection: Any) -> int:
+    def graphml(self, path: PathOrUrl, *, overwrite: bool = False, **selection: Any) -> int:
         """The graph of `Result.to_networkx`, for Cytoscape, Gephi or igraph."""
         networkx = require("networkx", "network")
-        with destination(path, [".graphml"], overwrite) as temporary:
+        with destination(self._result, path, [".graphml"], overwrite) as temporary:
             graph = self._result.to_networkx(**selection)
             networkx.write_graphml(networkx.relabel_nodes(graph, _xml_names(graph)), temporary)
             return graph.number_of_edges()
 
     def matrix(
         self,
-        path: Destination,
+        path: PathOrUrl,
         column: str = "nhsic",
         variables: Iterable[str] | None = None,
         *,
         overwrite: bool = False,
     ) -> int:
         """`Result.matrix`, with the row labels as its first column."""
-        with destination(path, TABLE_SUFFIXES, overwrite) as temporary:
+        with destination(self._result, path, TABLE_SUFFIXES, overwrite) as temporary:
             matrix = self._result.matrix(column, variables)
             table = labelled_matrix(matrix.to_numpy(), list(matrix.index), list(matrix))
             table = table.select([matrix.shape[1], *range(matrix.shape[1])])
             return _write(table.to_batches(), table.schema, temporary, path)
 
-    def groups(self, path: Destination, *, overwrite: bool = False, **options: Any) -> int:
+    def groups(self, path: PathOrUrl, *, overwrite: bool = False, **options: Any) -> int:
         """`Result.groups`."""
-        with destination(path, TABLE_SUFFIXES, overwrite) as temporary:
+        with destination(self._result, path, TABLE_SUFFIXES, overwrite) as temporary:
             return _write_frame(self._result.groups(**options), temporary, path)
 
 
 @contextmanager
-def destination(path: Destination, suffixes: Sequence[str], overwrite: bool) -> Iterator[Path]:
+def destination(
+    result: Queries, given: PathOrUrl, suffixes: Sequence[str], overwrite: bool
+) -> Iterator[Path]:
     """Check a user's path before the work starts, and yield a file that then takes its place."""
-    path = local_path(path)
+    path = result.stored.location(given)
     if path.suffix.lower() not in suffixes:
         raise InputError(f"Cannot write {path}: its name must end in {' or '.join(suffixes)}.")
     if path.exists() and not overwrite:
@@ -118,15 +117,15 @@ def _xml_names(names: Collection[str]) -> dict[str, str]:
     return renamed
 
 
-def _write_frame(frame: pd.DataFrame, file: Path, path: Destination) -> int:
+def _write_frame(frame: pd.DataFrame, file: Path, path: PathOrUrl) -> int:
     table = pa.Table.from_pandas(frame, preserve_index=False)
     return _write(table.to_batches(), table.schema, file, path)
 
 
 def _write(
-    batches: Iterable[pa.RecordBatch], schema: pa.Schema, file: Path, path: Destination
+    batches: Iterable[pa.RecordBatch], schema: pa.Schema, file: Path, path: PathOrUrl
 ) -> int:
-    if delimiter := DELIMITERS.get(Path(path).suffix.lower()):
+    if delimiter := DELIMITERS.get(location(path).suffix.lower()):
         header = _as_text(pa.array(schema.names)).to_pylist()
         schema = pa.schema(zip(header, schema.types, strict=True))
         batches = (pa.record_batch(list(map(_as_text, b.columns)), schema=schema) for b in batches)

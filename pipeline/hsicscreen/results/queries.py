@@ -1,13 +1,12 @@
 """The questions that a finished screen answers with a frame or a graph."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from hsicscreen.errors import InputError
+from hsicscreen.files import Location, PathOrUrl
 from hsicscreen.results.fragility import fragile
 from hsicscreen.results.matrices import clump, spread
 from hsicscreen.results.network import graph
@@ -26,9 +25,12 @@ class Queries:
     """
 
     def __init__(
-        self, directory: str | PathLike[str], tables: Mapping[str, Any] | None = None
+        self,
+        directory: PathOrUrl,
+        tables: Mapping[str, Any] | None = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self.stored = StoredScreen(directory)
+        self.stored = StoredScreen(directory, storage_options)
         self.manifest = self.stored.manifest
         self._values = RawValues(self.stored, tables or {}, self._computed)
 
@@ -37,7 +39,7 @@ class Queries:
         return tables
 
     @property
-    def directory(self) -> Path:
+    def directory(self) -> Location:
         """The screen's folder."""
         return self.stored.path
 

@@ -14,7 +14,8 @@ import pandas as pd
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from hsicscreen.results.exports import Destination, destination
+from hsicscreen.files import PathOrUrl
+from hsicscreen.results.exports import destination
 from hsicscreen.results.methods import methods_paragraph
 from hsicscreen.results.plots import Plots
 from hsicscreen.results.plots.canvas import grid
@@ -36,7 +37,7 @@ WIDESPREAD_DISCOVERIES = 10
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "hsicscreen", "savefig.dpi": 160}
 
 
-def write_report(result: Queries, path: Destination, data: Any, overwrite: bool) -> None:
+def write_report(result: Queries, path: PathOrUrl, data: Any, overwrite: bool) -> None:
     """Draw everything, whatever matplotlib style is in force, and fill in the template."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("hsicscreen.results", "."),
@@ -46,7 +47,7 @@ def write_report(result: Queries, path: Destination, data: Any, overwrite: bool)
         lstrip_blocks=True,
     )
     with (
-        destination(path, [".html"], overwrite) as temporary,
+        destination(result, path, [".html"], overwrite) as temporary,
         style.context(["default", _STYLE]),
         warnings.catch_warnings(),
     ):

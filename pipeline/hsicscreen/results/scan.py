@@ -163,9 +163,7 @@ def best(
 
 def chunks_of(folder: FinishedFolder, where: Filter) -> Iterator[Chunk]:
     n_rows = 0
-    for part in folder.parts:
-        with folder.open(part) as file:
-            metadata = pq.read_metadata(file)
+    for part, metadata in zip(folder.parts, folder.footers(), strict=True):
         n_rows += metadata.num_rows
         chunks = (Chunk(folder, part, metadata, k) for k in range(metadata.num_row_groups))
         yield from (chunk for chunk in chunks if len(chunk) and where.may_match(chunk))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +9,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from hsicscreen.errors import InputError
+from hsicscreen.errors import InputError, StoreError
+from hsicscreen.files import Location, Url, is_path
 from hsicscreen.results.stored import StoredScreen
 from hsicscreen.settings import resolve
-from hsicscreen.store.paths import local_path
 
 #: How far a correlation may lie from the screen's, which was computed in float32.
 TOLERANCE = 1e-3
@@ -34,6 +33,8 @@ class RawValues:
         self._compute = compute
         self._stored, self._inputs = stored, stored.manifest.inputs
         self._in_memory = {role: t for role, t in tables.items() if self._inputs[role].path is None}
+        #: These have the credentials that the manifest lacks.
+        self._urls = {role: table for role, table in tables.items() if isinstance(table, Url)}
         self._columns: dict[str, pd.Series] = {}
 
     def read(
@@ -60,7 +61,8 @@ class RawValues:
         given = self._compute(dict(data) if is_by_role else {"table": data})
         for role, table in given.items():
             recorded = self._inputs[role]
-            suffix = local_path(table).suffix if isinstance(table, str | PathLike) else None
+            given[role] = table = self._stored.location(table) if is_path(table) else table
+            suffix = table.suffix if isinstance(table, Location) else None
             # Adjusted correlations cannot be recomputed here, so only the fingerprint can tell.
             is_alike = suffix == (recorded.path and Path(recorded.path).suffix)
             if self._stored.adjusts and is_alike and fingerprint(table) != recorded.fingerprint:
@@ -91,20 +93,28 @@ class RawValues:
         table = tables.pop("table")
         return read_variables(table, resolve(self._stored.manifest.settings | tables), names)
 
-    def _file(self, role: str) -> Path:
+    def _file(self, role: str) -> Location:
         from hsicscreen.tables import fingerprint
 
         recorded = self._inputs[role]
         problem = f"The input {role!r} was passed from memory, so there is no file to reread."
         if recorded.path is not None:
-            path = Path(recorded.path)
+            path = self._urls.get(role) or self._stored.location(recorded.path)
             problem = f"The input {path.name} is no longer readable where it was screened."
-            with suppress(InputError):
-                if fingerprint(path) == recorded.fingerprint:
+            with suppress(InputError, StoreError):
+                if role not in self._urls and _is_in_another_store(path, self._stored.path):
+                    problem = f"The input {path} is in another kind of store than the screen."
+                elif fingerprint(path) == recorded.fingerprint:
                     return path
-                problem = f"The input {path.name} has changed since it was screened."
+                else:
+                    problem = f"The input {path.name} has changed since it was screened."
         argument = "--data or data=" if role == "table" else f"data={{{role!r}: ...}}"
         raise InputError(f"{problem} Give the original with {argument}.")
+
+
+def _is_in_another_store(table: Location, folder: Location) -> bool:
+    """Others may write a manifest in a store, so it cannot send us to any server it likes."""
+    return isinstance(folder, Url) and isinstance(table, Url) and table.service != folder.service
 
 
 def power_of_two(values: np.ndarray) -> float:

@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 from hsicscreen.errors import InputError, RunError
+from hsicscreen.files.temporary import TemporaryFolder
 from hsicscreen.settings import Settings
 from hsicscreen.store.atomic import is_disk_full
-from hsicscreen.store.temporary import TemporaryFolder
 from hsicscreen.tables.formats import singlecell
 from hsicscreen.tables.formats.chunks import Chunks, save_chunk
 from hsicscreen.tables.formats.frames import check_matrix, package_of

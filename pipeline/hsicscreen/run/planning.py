@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hsicscreen.files import size_of
 from hsicscreen.run import disk, memory
 from hsicscreen.run.cluster import PROCESS_BYTES, local_capacity
 from hsicscreen.run.job import DESCRIBED, FACTOR_BYTES, Job
@@ -71,7 +72,7 @@ def plan_screen(table: Any, settings: Settings, directory: Path) -> Plan:
     working += sum(seconds.values()) / min(workers, pairs.n_tiles)
 
     matrix_bytes = disk.matrix_bytes(job, n_rows) if has_matrices(job) else 0
-    disk_bytes = sum(file.stat().st_size for file in scratch.values_files()) + matrix_bytes
+    disk_bytes = sum(map(size_of, scratch.values_files())) + matrix_bytes
     block_bytes = described.block_bytes + (scratch.has(FACTOR_BYTES) and scratch.load(FACTOR_BYTES))
     disk_bytes += block_bytes * pairs.n_variables // max(pairs.widest)
     disk_bytes += disk.rows_bytes(job, share)

@@ -96,9 +96,9 @@ class Progress:
     # A report that cannot be written is no reason to lose a run.
 
     def _log(self, text: str) -> None:
-        with suppress(OSError), self._folder.log_path.open("a", encoding="utf-8") as log:
-            log.write(f"{strftime('%Y-%m-%d %H:%M:%S')}  {text}\n")
+        with suppress(OSError):
+            self._folder.log(f"{strftime('%Y-%m-%d %H:%M:%S')}  {text}\n")
 
     def _record(self, position: Position) -> None:
         with suppress(OSError):
-            position.write(self._folder.scratch)
+            self._folder.report(position.model_dump_json())

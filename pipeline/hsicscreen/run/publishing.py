@@ -3,12 +3,12 @@
 from collections import Counter
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from hsicscreen.files import Location
 from hsicscreen.nulls.adjust import pvalue_of
 from hsicscreen.run.job import DESCRIBED, NAMES, Job
 from hsicscreen.run.pairset import PairSet
@@ -106,7 +106,7 @@ def _parts(ledger: np.ndarray) -> list[np.ndarray]:
 
 
 def _write_part(
-    scratch: Scratch, pairs: PairSet, ledger: np.ndarray, schema: pa.Schema, path: Path
+    scratch: Scratch, pairs: PairSet, ledger: np.ndarray, schema: pa.Schema, path: Location
 ) -> int:
     outcome, names = scratch.load(OUTCOME, mapped=True), scratch.load(NAMES, mapped=True)["name"]
     columns = {field.name: pa.array([], field.type) for field in schema}

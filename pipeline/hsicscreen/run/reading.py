@@ -1,13 +1,12 @@
 """From tables to a job."""
 
 import math
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from hsicscreen.files import Location, Url
 from hsicscreen.nulls.adjust import inflation
 from hsicscreen.run.budget import cut_into_blocks
 from hsicscreen.run.genome import Genome
@@ -49,7 +48,7 @@ class Ingested:
             settings=settings,
             pairs=pairs,
             recipe=self.recipe,
-            values=study.values.moved(scratch.root),
+            values=study.values,
             categorical=np.array(kept["kind"] == "categorical"),
             n_samples=study.n_samples,
             footprint=self.footprint,
@@ -97,16 +96,22 @@ class Stamp(NamedTuple):
     """What the system changes if a file changes."""
 
     size: int
-    inode: int
-    times: tuple[int, int]
+    version: object
 
 
-def input_files(tables: dict[str, Any]) -> dict[Path, Stamp]:
-    stats: dict[Path, os.stat_result] = {}
-    for path in (table for table in tables.values() if isinstance(table, Path)):
+def input_files(tables: dict[str, Any]) -> dict[Location, Stamp]:
+    stamps: dict[Location, Stamp] = {}
+    for path in (table for table in tables.values() if isinstance(table, Location)):
         with unreadable(str(path)):
-            stats |= {file: file.stat() for file in files_of(resolve_path(path))}
-    return {f: Stamp(s.st_size, s.st_ino, (s.st_mtime_ns, s.st_ctime_ns)) for f, s in stats.items()}
+            stamps |= {file: _stamp(file) for file in files_of(resolve_path(path))}
+    return stamps
+
+
+def _stamp(file: Location) -> Stamp:
+    if isinstance(file, Url):
+        return Stamp((found := file.looked_up()).size(), found.version())
+    status = file.stat()
+    return Stamp(status.st_size, (status.st_ino, status.st_mtime_ns, status.st_ctime_ns))
 
 
 def resamples_warnings(job: Job) -> list[str]:

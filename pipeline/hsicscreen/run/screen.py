@@ -3,11 +3,11 @@
 import math
 import platform
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import hsicscreen
 from hsicscreen.errors import InputError
+from hsicscreen.files import Location, cache
 from hsicscreen.run import disk, memory
 from hsicscreen.run.cluster import Workers, connect
 from hsicscreen.run.job import Job
@@ -30,9 +30,16 @@ _INGESTED = Key[Ingested]("ingested")
 
 
 def run_screen(
-    tables: dict[str, Any], settings: Settings, directory: Path, client: "Client | None"
+    tables: dict[str, Any], settings: Settings, directory: Location, client: "Client | None"
 ) -> None:
     """Screen `tables`, which are named by role, into `directory`, or finish doing so."""
+    with cache.limited(settings.cache):
+        _run(tables, settings, directory, client)
+
+
+def _run(
+    tables: dict[str, Any], settings: Settings, directory: Location, client: "Client | None"
+) -> None:
     files = input_files(tables)  # Before the fingerprints, which must be of what is then read.
     with claim(directory, _manifest(tables, settings), overwrite=settings.overwrite) as folder:
         if folder.is_complete:
@@ -67,14 +74,13 @@ def _read(
     input_bytes = sum(stamp.size for stamp in files.values())
     input_bytes += sum(4 * math.prod(getattr(table, "shape", [0])) for table in tables.values())
     task_bytes(workers.capacity, "Reading", memory.reading(input_bytes), {})
-    if all(isinstance(table, Path) for table in tables.values()):
+    if all(isinstance(table, Location) for table in tables.values()):
         ingested = workers.call(read_tables, tables["table"], settings, scratch)
     else:  # A table in memory is here already.
         ingested = read_tables(tables["table"], settings, scratch)
     if changed := input_files(tables).items() ^ files.items():
-        raise InputError(
-            f"{min(changed)[0]} changed while it was read. Run again once it is written."
-        )
+        first = min(str(file) for file, _ in changed)
+        raise InputError(f"{first} changed while it was read. Run again once it is written.")
     scratch.save(_INGESTED, ingested, scratch.values_files())
 
 
@@ -114,7 +120,8 @@ def _manifest(tables: dict[str, Any], settings: Settings) -> Manifest:
         seed=settings.seed,
         inputs={
             role: Input(
-                path=str(table) if isinstance(table, Path) else None, fingerprint=fingerprint(table)
+                path=str(table) if isinstance(table, Location) else None,
+                fingerprint=fingerprint(table),
             )
             for role, table in tables.items()
         },

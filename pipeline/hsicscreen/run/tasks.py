@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
+from hsicscreen.files import Location
 from hsicscreen.run.cluster import Workers
 from hsicscreen.run.progress import Progress
 from hsicscreen.store.scratch import Key, Scratch
@@ -40,7 +40,7 @@ class Task(Generic[T]):
     call: Callable[[], T]
     #: Another value that it saves, or a result file that it writes. Without that it is not done.
     saves: Key | None = None
-    writes: Path | None = None
+    writes: Location | None = None
     #: Values that nothing else reads, and that go once it is done.
     spends: tuple[Key, ...] = ()
     #: Whether the driver gets the result, or None in its place.

@@ -3,13 +3,12 @@
 import difflib
 import tomllib
 from collections.abc import Mapping
-from os import PathLike
-from pathlib import Path
 from typing import Any, Self
 
 from pydantic import ValidationError, model_validator
 
 from hsicscreen.errors import InputError
+from hsicscreen.files import Location, PathOrUrl, location
 from hsicscreen.settings.reading import GENOTYPES, TABLE_SETTINGS, Reading
 from hsicscreen.settings.resources import Resources
 from hsicscreen.settings.testing import Testing
@@ -61,7 +60,7 @@ class Settings(Resources, Testing, Reading):
         return plain | {"kinship": GENOTYPES if self.computes_kinship else None}
 
 
-def resolve(options: Mapping[str, Any], config: str | PathLike[str] | None = None) -> Settings:
+def resolve(options: Mapping[str, Any], config: PathOrUrl | None = None) -> Settings:
     """Validate options, which win over those of the TOML file `config`.
 
     Examples
@@ -69,14 +68,14 @@ def resolve(options: Mapping[str, Any], config: str | PathLike[str] | None = Non
     >>> resolve({"covariates": "age,sex"}).covariates
     ('age', 'sex')
     """
-    from_file = {} if config is None else _read_config(Path(config))
+    from_file = {} if config is None else _read_config(location(config))
     try:
         return Settings(**{**from_file, **options})
     except ValidationError as error:
         raise InputError(" ".join(map(_explain, error.errors()))) from None
 
 
-def _read_config(path: Path) -> dict[str, Any]:
+def _read_config(path: Location) -> dict[str, Any]:
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
@@ -92,4 +91,6 @@ def _explain(problem: Mapping[str, Any]) -> str:
     reason = problem["msg"].removeprefix("Value error, ")
     if not name:
         return f"Bad settings: {reason}."
+    if name.startswith("storage_options") or "://" in repr(problem["input"]):  # It may be secret.
+        return f"Bad setting {name}: {reason.rstrip('.')}."
     return f"Bad setting {name} = {problem['input']!r}: {reason}."

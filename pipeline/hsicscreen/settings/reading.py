@@ -2,11 +2,11 @@
 
 import codecs
 import re
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, field_validator
 
+from hsicscreen.files import location
 from hsicscreen.settings.base import Group, Names
 
 #: Settings that hold a table: a path, or in Python also a frame, an array or an AnnData.
@@ -26,9 +26,9 @@ def _read_list(value: Any) -> Any:
     if not (isinstance(value, str) and value.startswith("@")):
         return value
     try:
-        lines = Path(value[1:]).read_text(encoding="utf-8-sig").splitlines()
+        lines = location(value[1:]).read_text(encoding="utf-8-sig").splitlines()
     except OSError as error:
-        raise ValueError(f"cannot read that list ({error.strerror})") from None
+        raise ValueError(f"cannot read that list ({error.strerror or error})") from None
     if not (names := [line.strip() for line in lines if line.strip()]):
         raise ValueError("that list is empty")
     return names

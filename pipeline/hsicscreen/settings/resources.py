@@ -1,17 +1,48 @@
 """Settings that say where a screen runs. None of them changes its rows."""
 
+import json
 import math
 import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import reduce
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ByteSize, Field, model_validator
+from pydantic import BeforeValidator, ByteSize, Field, model_validator
 
+from hsicscreen.errors import InputError
 from hsicscreen.settings.base import Group
 
 #: These go into the header of a job script, where a space or a new line would start something else.
 Word = Annotated[str, Field(pattern=r"^[\w.,:@/+=-]+$")]
 Line = Annotated[str, Field(pattern=r"^[^\r\n]*$")]
+
+
+def as_storage_options(given: Any) -> dict[str, Any]:
+    """Dots nest a key, and true, false and what is in braces are read as JSON.
+
+    Examples
+    --------
+    >>> as_storage_options(["s3.anon=true", "s3.profile=007"])
+    {'s3': {'anon': True, 'profile': '007'}}
+    """
+    if given is None or isinstance(given, Mapping):
+        return dict(given or {})
+    options: dict[str, Any] = {}
+    for pair in given if isinstance(given, list | tuple) else [given]:
+        name, equals, value = str(pair).partition("=")
+        *above, last = name.split(".")
+        if not (last and equals):
+            raise InputError("Give each storage option as KEY=VALUE.")
+        if value.lower() in ("true", "false") or value.startswith("{"):
+            with suppress(ValueError):
+                value = json.loads(value if value.startswith("{") else value.lower())
+        reduce(lambda table, key: table.setdefault(key, {}), above, options)[last] = value
+    return options
+
+
+StorageOptions = Annotated[dict[str, Any], BeforeValidator(as_storage_options)]
 
 
 class BatchCluster(Group):
@@ -54,6 +85,12 @@ class Resources(Group):
     cluster: BatchCluster | None = Field(None, description="A batch queue that starts workers.")
     wait: float | None = Field(
         None, gt=0, description="Seconds to wait for a worker: 60, or 6 hours in a batch queue."
+    )
+    storage_options: StorageOptions = Field(
+        {}, repr=False, description="An option of fsspec for URLs, such as anon=true. Repeatable."
+    )
+    cache: ByteSize = Field(
+        "10GB", gt=0, validate_default=True, description="Disk for each process's copies of URLs."
     )
     overwrite: bool = Field(False, description="Replace an earlier screen in the folder.")
     progress: bool = Field(True, description="Show progress on standard error.")

@@ -8,6 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import TypeVar
+
+from hsicscreen.files import Location, Url, writable
+
+Place = TypeVar("Place", Path, Url)
 
 TEMPORARY_GLOB = ".*." + "[0-9a-f]" * 32 + ".tmp"
 
@@ -18,8 +23,12 @@ _staging: ContextVar[Path | None] = ContextVar("staging", default=None)
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
+def atomic(path: Location) -> Iterator[Path]:
     """Yield a temporary path, and move what was written there to `path`."""
+    if isinstance(path, Url):
+        with writable(path) as draft:
+            yield draft
+        return
     temporary = temporary_path(_staging.get() or path.parent, path.name)
     try:
         yield temporary
@@ -29,9 +38,9 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def writing_through(directory: Path) -> Iterator[None]:
+def writing_through(directory: Location) -> Iterator[None]:
     """Stage every atomic file in `directory`, so that removing it cuts this thread off."""
-    token = _staging.set(directory)
+    token = _staging.set(directory if isinstance(directory, Path) else None)
     try:
         yield
     finally:
@@ -53,7 +62,7 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def temporary_path(directory: Path, purpose: str) -> Path:
+def temporary_path(directory: Place, purpose: str) -> Place:
     """A new hidden name, which `sweep` knows."""
     return directory / f".{purpose}.{uuid.uuid4().hex}.tmp"
 

@@ -1,8 +1,10 @@
 """Values as JSON and arrays of numbers. Unlike a pickle, they name no function to call.
 
-A value is made of plain data, arrays, frames, and this package's dataclasses and named tuples.
+A value is made of plain data, arrays, frames, this package's dataclasses and named tuples, and
+the files and folders that lie directly in the `root` of its scratch.
 """
 
+import re
 import sys
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -11,6 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+
+from hsicscreen.files import Location, Url
+
+_PLAIN_NAME = re.compile(r"\w[\w.-]*")
 
 
 def encode(value: Any, arrays: list[np.ndarray]) -> Any:
@@ -23,8 +29,8 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
         return ["scalar", encode(np.asarray(value), arrays)]
     if value is None or isinstance(value, int | float | str):
         return value
-    if isinstance(value, Path):
-        return ["path", str(value)]
+    if isinstance(value, Path | Url):
+        return ["path", value.name]
     if isinstance(value, pd.DataFrame):
         return ["frame", encode(pa.Table.from_pandas(value, nthreads=1), arrays)]
     if isinstance(value, pa.Table):
@@ -40,24 +46,33 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
     return [kind, *(encode(part, arrays) for part in parts)]
 
 
-def decode(description: Any, arrays: list[np.ndarray]) -> Any:
+def decode(description: Any, arrays: list[np.ndarray], root: Location) -> Any:
     """The value that `encode` described."""
     if not isinstance(description, list):
         return description
-    kind, *parts = description[0], *(decode(part, arrays) for part in description[1:])
+    kind, *parts = description[0], *(decode(part, arrays, root) for part in description[1:])
     match kind:
         case "array":
             return arrays[parts[0]]
         case "scalar":
             return parts[0][()]
         case "path":
-            return Path(parts[0])
+            return inside(root, parts[0])
         case "frame":
             return parts[0].to_pandas(use_threads=False)
         case "table":
-            return pa.ipc.open_stream(pa.py_buffer(parts[0])).read_all()
+            table = pa.ipc.open_stream(pa.py_buffer(parts[0])).read_all()
+            table.validate(full=True)
+            return table
     container = _container(kind)
     return container(parts) if container in (list, tuple, dict) else container(*parts)
+
+
+def inside(root: Location, name: str) -> Location:
+    """The file of a name that was read from scratch, which must not lead out of it."""
+    if not all(map(_PLAIN_NAME.fullmatch, name.split("/"))):
+        raise ValueError(f"A scratch file cannot name {name!r}.")
+    return root / name
 
 
 def _container(kind: str) -> Any:

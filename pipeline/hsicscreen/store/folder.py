@@ -4,34 +4,66 @@ A kill at any moment leaves a folder that the next `claim` understands. A finish
 place until its successor is whole: that one keeps even its manifest and log in scratch.
 """
 
-import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import takewhile
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, Protocol
 
 from hsicscreen.errors import InputError, RunError
-from hsicscreen.store.atomic import TEMPORARY_GLOB, discard, is_disk_full, sweep, sync
-from hsicscreen.store.lock import LOCK_GLOB, locked
-from hsicscreen.store.manifest import FORMAT_VERSION, INCOMING, MANIFEST, Manifest
+from hsicscreen.files import Location, Url, modified
+from hsicscreen.store.atomic import TEMPORARY_GLOB, is_disk_full
+from hsicscreen.store.contents import INCOMING, LOG, MANIFEST, PAIRS, SCRATCH, STAGED
+from hsicscreen.store.copying import StoreHold
+from hsicscreen.store.lock import LOCK_GLOB
+from hsicscreen.store.manifest import FORMAT_VERSION, Manifest
+from hsicscreen.store.renaming import DiskHold
 
-SCRATCH, STAGED = ".hsicscreen.scratch", "staged"
-LOG = "hsicscreen.log"
-PAIRS = "pairs"
-
-#: A screen's files, in the order in which they arrive: once `pairs/` is there, all results are.
-_FILES = (LOG, "report.html", "variables.parquet", "pvalue_counts.parquet", "matrix", PAIRS)
+POSITION = "position.json"
 #: A folder that holds only these counts as empty.
 _IGNORED = (LOCK_GLOB, SCRATCH, TEMPORARY_GLOB, ".DS_Store", "lost+found")
+
+
+class Hold(Protocol):
+    """The only run's means to change a folder. It takes paths or URLs, as the folder is."""
+
+    def settle(self) -> bool:
+        """Tidy up after a killed run. Returns whether its publishing had to be finished."""
+
+    def prepare(self, scratch: Any) -> None:
+        """Make scratch ready, and cut off the tasks of earlier runs."""
+
+    def record(self, manifest: Manifest, home: Any) -> None:
+        """Write the manifest for good."""
+
+    def jot(self, file: Any, text: str) -> None:
+        """Replace a file that may lag, or be lost."""
+
+    def append(self, file: Any, text: str) -> None:
+        """Add to such a file."""
+
+    def move_in(self, manifest: Manifest, scratch: Any) -> None:
+        """Put the manifest and the log from scratch in place of those of an unfinished screen."""
+
+    def discard(self, scratch: Any) -> None:
+        """Remove a screen's scratch."""
+
+    def publish(self, manifest: Manifest, staged: Any, log: Any) -> None:
+        """Put the staged files in place. `manifest` is marked whole once readers may get them."""
 
 
 class Folder:
     """An output folder that this process has claimed."""
 
-    def __init__(self, path: Path, manifest: Manifest, home: Path | None = None) -> None:
-        self.path = path
+    def __init__(
+        self, path: Location, hold: Hold, manifest: Manifest, home: Location | None = None
+    ) -> None:
+        self.path, self._hold = path, hold
         self.manifest = manifest
         self.scratch = path / SCRATCH / manifest.id
+        if isinstance(self.scratch, Url):  # Copies of its files are good for this run.
+            self.scratch = replace(self.scratch, era=uuid.uuid4().hex)
         self.staged = self.scratch / STAGED
         #: Where the manifest and the log lie: in the folder itself, or in scratch.
         self.home = home or self.scratch
@@ -40,62 +72,52 @@ class Folder:
 
     @property
     def is_complete(self) -> bool:
-        return self.manifest.state == "complete"
+        return self.manifest.is_whole
 
-    @property
-    def log_path(self) -> Path:
-        return self.home / LOG
+    def log(self, text: str) -> None:
+        self._hold.append(self.home / LOG, text)
+
+    def report(self, position: str) -> None:
+        """Say how far the run has come, for `status`."""
+        self._hold.jot(self.scratch / POSITION, position)
 
     def begin(self) -> None:
         """Take the place of any unfinished screen."""
         self._is_begun = True
-        self.manifest.write(self.home)
+        self._hold.record(self.manifest, self.home)
         if self.home != self.path and not holds_whole_screen(self.path):
-            _clear(self.path)
-            (self.home / MANIFEST).replace(self.path / MANIFEST)
-            log, self.home = self.log_path, self.path
-            with suppress(FileNotFoundError):
-                log.rename(self.log_path)
-        for other in set(self.scratch.parent.iterdir()) - {self.scratch}:
-            discard(other)
+            self._hold.move_in(self.manifest, self.scratch)
+            self.home = self.path
+        for other in {*self.scratch.parent.iterdir()} - {self.scratch}:
+            self._hold.discard(other)
 
     def publish(self) -> None:
-        """Force the staged results to disk, and put them in place of the folder's."""
-        sweep(self.staged, deep=True)
-        with suppress(FileNotFoundError):
-            shutil.copyfile(self.log_path, self.staged / LOG)
-        self.manifest.model_copy(update={"state": "complete"}).write(self.staged)
-        for path in (*self.staged.rglob("*"), self.staged):
-            sync(path)
-        self.staged.rename(self.path / INCOMING)  # From here on, readers get the new screen.
-        self.manifest.state = "complete"
-        _install(self.path)
+        """Put the staged results in place of the folder's."""
+        self._hold.publish(self.manifest, self.staged, self.home / LOG)
 
     def _open(self) -> None:
         if not self.is_complete:
-            sweep(self.scratch, deep=True)
-            self.staged.mkdir(parents=True, exist_ok=True)
+            self._hold.prepare(self.scratch)
             self.manifest.state, self.manifest.error = "running", None
-            self.manifest.write(self.home)
+            self._hold.record(self.manifest, self.home)
 
     def _close(self, error: BaseException | None) -> None:
         with suppress(OSError):  # On a full disk, the first error is the one to show.
             if not self._is_begun:
-                discard(self.scratch)
-                _remove_if_empty(self.scratch.parent)
+                self._hold.discard(self.scratch)
             elif not self.is_complete:
                 has_failed = isinstance(error, Exception)
                 self.manifest.state = "failed" if has_failed else "stopped"
                 self.manifest.error = str(error) if has_failed else None
-                self.manifest.write(self.home)
+                self._hold.record(self.manifest, self.home)
 
 
 @contextmanager
-def claim(directory: Path, fresh: Manifest, *, overwrite: bool) -> Iterator[Folder]:
+def claim(directory: Location, fresh: Manifest, *, overwrite: bool) -> Iterator[Folder]:
     """Hold `directory` for the screen that `fresh` describes, resuming it if it is there."""
-    path = directory.expanduser().resolve()
-    with _explaining_full_disk(path), _held(path):
-        folder = _choose_screen(path, fresh, overwrite)
+    path = directory.expanduser().resolve() if isinstance(directory, Path) else directory
+    with _explaining_full_disk(path), _held(path) as hold:
+        folder = _choose_screen(path, hold, fresh, overwrite)
         try:
             with _explaining_full_disk(path):
                 folder._open()
@@ -106,29 +128,27 @@ def claim(directory: Path, fresh: Manifest, *, overwrite: bool) -> Iterator[Fold
         folder._close(None)
 
 
-def holds_whole_screen(path: Path) -> bool:
+def holds_whole_screen(path: Location) -> bool:
     return (path / PAIRS).is_dir() and Manifest.read(path).state == "complete"
 
 
-def successors(path: Path) -> list[Folder]:
-    """The screens that wait in scratch to take the folder, the latest first."""
+def successors(path: Location) -> list[tuple[Manifest, Location]]:
+    """The screens that wait in scratch to take the folder, and where. The latest is first."""
     found = {}
     for file in (path / SCRATCH).glob(f"*/{MANIFEST}"):
-        with suppress(InputError, OSError):  # It is damaged, or its run has just moved it.
-            found[file.stat().st_mtime_ns] = Folder(path, Manifest.read(file.parent), file.parent)
+        # It is damaged, or its run has just moved it.
+        with suppress(InputError, FileNotFoundError, PermissionError):
+            found[modified(file), str(file)] = Manifest.read(file.parent), file.parent
     return [found[time] for time in sorted(found, reverse=True)]
 
 
 @contextmanager
-def _held(path: Path) -> Iterator[None]:
-    """Make and lock the folder. What was made goes again if nothing is left in it."""
+def _held(path: Location) -> Iterator[Hold]:
     with ExitStack() as stack:
         try:
-            for made in reversed(list(takewhile(lambda p: not p.exists(), (path, *path.parents)))):
-                made.mkdir(exist_ok=True)
-                stack.callback(_remove_if_empty, made)
             _refuse_foreign_files(path)
-            stack.enter_context(locked(path))
+            taking: Any = DiskHold.take(path) if isinstance(path, Path) else StoreHold.take(path)
+            hold: Hold = stack.enter_context(taking)
         except TimeoutError:
             raise InputError(
                 f"Another run is using {path}. Wait for it, stop it, or choose another folder."
@@ -136,12 +156,19 @@ def _held(path: Path) -> Iterator[None]:
         except OSError as error:
             if is_disk_full(error):
                 raise
-            raise InputError(f"Cannot use {path} as the output folder: {error.strerror}.") from None
-        yield
+            has_no_bucket = isinstance(path, Url) and isinstance(error, FileNotFoundError)
+            reason = "there is no such bucket" if has_no_bucket else error.strerror or error
+            raise InputError(f"Cannot use {path} as the output folder: {reason}.") from None
+        yield hold
 
 
-def _refuse_foreign_files(path: Path) -> None:
-    names = sorted(entry.name for entry in path.iterdir() if not any(map(entry.match, _IGNORED)))
+def _refuse_foreign_files(path: Location) -> None:
+    if isinstance(path, Url) and path.service.protocol in ("http", "https"):
+        raise OSError("a web server can only be read")
+    if path.is_file():
+        raise OSError("it is a file")
+    entries = path.iterdir() if path.exists() else []
+    names = sorted(entry.name for entry in entries if not any(map(entry.match, _IGNORED)))
     if names and MANIFEST not in names and INCOMING not in names:
         raise InputError(
             f"{path} holds files that are not a screen, such as {names[0]!r}."
@@ -149,22 +176,20 @@ def _refuse_foreign_files(path: Path) -> None:
         )
 
 
-def _choose_screen(path: Path, fresh: Manifest, overwrite: bool) -> Folder:
+def _choose_screen(path: Location, hold: Hold, fresh: Manifest, overwrite: bool) -> Folder:
     """The screen that was asked for if the folder has it, whole or in part, or else a new one."""
-    if was_publishing := (path / INCOMING).exists():
-        _install(path)
-    stored = [Folder(path, Manifest.read(path), path)] if (path / MANIFEST).exists() else []
-    sweep(path, deep=False)
-    if stored and not overwrite and (differences := stored[0].manifest.differences(fresh)):
-        is_gaussian = stored[0].manifest.settings.get("kernel") == "gaussian"
+    was_publishing = hold.settle()
+    stored = [(Manifest.read(path), path)] if (path / MANIFEST).exists() else []
+    if stored and not overwrite and (differences := stored[0][0].differences(fresh)):
+        is_gaussian = stored[0][0].settings.get("kernel") == "gaussian"
         keeps = is_gaussian and fresh.has_views and len(differences) == 1
         raise InputError(
             "\n  ".join([f"{path} holds a different screen:", *differences])
             + ("\nAdd --kernel gaussian to keep it, choose" if keeps else "\nChoose")
             + " another folder, or replace that screen with --overwrite."
         )
-    for folder in (*stored, *successors(path)):
-        manifest = folder.manifest
+    for manifest, home in (*stored, *successors(path)):
+        folder = Folder(path, hold, manifest, home)
         if folder.is_complete:
             can_serve = holds_whole_screen(path) and (was_publishing or not overwrite)
         else:  # The same command resumes, --overwrite and all: a requeued batch job repeats it.
@@ -174,38 +199,11 @@ def _choose_screen(path: Path, fresh: Manifest, overwrite: bool) -> Folder:
             manifest.inputs = fresh.inputs  # The same contents may have moved.
             return folder
     fresh.overwrites = overwrite
-    return Folder(path, fresh)
-
-
-def _install(path: Path) -> None:
-    """Move the incoming screen into place, or go on doing so. A manifest leaves and comes last."""
-    incoming = path / INCOMING
-    if (incoming / MANIFEST).exists():
-        sync(path)
-        if (path / MANIFEST).exists():
-            _clear(path)
-            (path / MANIFEST).unlink()
-            sync(path)
-        for name in (*_FILES, MANIFEST):
-            if (incoming / name).exists():
-                (incoming / name).rename(path / name)
-        sync(path)
-    discard(path / SCRATCH)
-    shutil.rmtree(incoming)
-
-
-def _clear(path: Path) -> None:
-    for name in reversed(_FILES):
-        discard(path / name)
-
-
-def _remove_if_empty(directory: Path) -> None:
-    with suppress(OSError):
-        directory.rmdir()
+    return Folder(path, hold, fresh)
 
 
 @contextmanager
-def _explaining_full_disk(path: Path) -> Iterator[None]:
+def _explaining_full_disk(path: Location) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -214,8 +212,9 @@ def _explaining_full_disk(path: Path) -> Iterator[None]:
         raise
 
 
-def disk_full_error(path: Path) -> RunError:
+def disk_full_error(path: Location) -> RunError:
+    disk = f"holds {path}" if isinstance(path, Path) else "holds temporary files (TMPDIR)"
     return RunError(
-        f"The disk or quota that holds {path} is full. Free some space and run the same command"
+        f"The disk or quota that {disk} is full. Free some space and run the same command"
         " to resume, or keep fewer rows with --max-q or --top-k."
     )

@@ -8,24 +8,23 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from hsicscreen.errors import InputError
+from hsicscreen.files import Location
 from hsicscreen.settings import resolve
 from hsicscreen.store.atomic import atomic, sync
+from hsicscreen.store.contents import INCOMING, MANIFEST
 
 #: Format 1 lacks `read_as`, `covariates` and `freedom`, and its multiscale test is another one.
 FORMAT_VERSION = 2
-MANIFEST = "manifest.json"
-#: Holds a whole screen while its files take the place of the folder's, one at a time.
-INCOMING = ".hsicscreen.incoming"
 
 
-def locate(directory: Path, name: str) -> Path:
-    """Where a file of the folder's screen lies, even if its run died while publishing it."""
+def locate(directory: Location, name: str) -> Location:
+    """Where a file of the folder's screen lies, even if its run died while renaming it."""
     incoming = directory / INCOMING / name
-    return incoming if incoming.exists() else directory / name
+    return incoming if isinstance(incoming, Path) and incoming.exists() else directory / name
 
 
 class Input(BaseModel):
-    """One table that was read. A table passed from memory has no path."""
+    """One table that was read. A table passed from memory has no path, nor a URL its secrets."""
 
     path: str | None
     fingerprint: str
@@ -36,7 +35,7 @@ class Manifest(BaseModel):
 
     format: Literal["hsicscreen"]
     format_version: int = FORMAT_VERSION
-    #: Only format 1 is ever left "publishing".
+    #: "publishing" is for stores, and for format 1.
     state: Literal["running", "stopped", "failed", "publishing", "complete"] = "running"
     error: str | None = None
     #: Names the scratch directory, so that no two screens in one folder ever share a path.
@@ -78,6 +77,15 @@ class Manifest(BaseModel):
         return settings | {"strata": [strata] if isinstance(strata, str) else strata}
 
     @property
+    def is_publishing(self) -> bool:
+        """Whether the screen lies whole in scratch, and is being copied into place."""
+        return self.state == "publishing" and self.format_version > 1
+
+    @property
+    def is_whole(self) -> bool:
+        return self.state == "complete" or self.is_publishing
+
+    @property
     def has_views(self) -> bool:
         """Whether its test is the seven views of rank polynomials."""
         return self.settings.get("kernel") == "multiscale" and self.format_version > 1
@@ -107,13 +115,16 @@ class Manifest(BaseModel):
     def _fingerprints(self) -> dict[str, str]:
         return {role: table.fingerprint for role, table in self.inputs.items()}
 
+    def as_json(self) -> str:
+        return self.model_dump_json(indent=2)
+
     def write(self, directory: Path) -> None:
         with atomic(directory / MANIFEST) as temporary:
-            temporary.write_text(self.model_dump_json(indent=2), encoding="utf-8")
+            temporary.write_text(self.as_json(), encoding="utf-8")
             sync(temporary)
 
     @classmethod
-    def read(cls, directory: Path) -> "Manifest":
+    def read(cls, directory: Location) -> "Manifest":
         try:
             manifest = cls.model_validate_json(locate(directory, MANIFEST).read_bytes())
         except (FileNotFoundError, NotADirectoryError, ValidationError):

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from hsicscreen.files import Location, readable
 from hsicscreen.store.atomic import atomic
 
 #: Few distinct values. The other columns compress best with their bytes split into streams.
@@ -26,7 +26,7 @@ def labels(codes: np.ndarray, names: Sequence[str] | pa.Array) -> pa.DictionaryA
 
 
 def write_part(
-    path: Path,
+    path: Location,
     columns: Mapping[str, np.ndarray | pa.Array],
     schema: pa.Schema,
     metadata: Mapping[str, object],
@@ -61,10 +61,10 @@ def write_part(
 
 
 def write_matrix(
-    pairs: Path, path: Path, column: str, rows: Sequence[str], columns: Sequence[str] | None
+    pairs: Location, path: Location, column: str, rows: Sequence[str], columns: Sequence[str] | None
 ) -> None:
     """Spread a column of `pairs/` into a matrix, which is symmetric if there are no `columns`."""
-    table = pq.read_table(pairs, columns=["x", "y", column], read_dictionary=["x", "y"])
+    table = pa.concat_tables(_read_part(part, column) for part in pairs.glob("part-*.parquet"))
     names = pa.array(rows, pa.string()), pa.array(columns or rows, pa.string())
     x, y = (
         np.concatenate(
@@ -82,6 +82,11 @@ def write_matrix(
     write_table(path, labelled_matrix(matrix, rows, columns or rows))
 
 
+def _read_part(part: Location, column: str) -> pa.Table:
+    with readable(part) as copy, pq.ParquetFile(copy, read_dictionary=["x", "y"]) as file:
+        return file.read(["x", "y", column])
+
+
 def labelled_matrix(matrix: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> pa.Table:
     """A matrix with its row labels as a last column, which pandas takes for the index."""
     label = _LABELS
@@ -97,10 +102,10 @@ def labelled_matrix(matrix: np.ndarray, rows: Sequence[str], columns: Sequence[s
     )
 
 
-def write_table(path: Path, table: pa.Table) -> None:
+def write_table(path: Location, table: pa.Table) -> None:
     with atomic(path) as temporary:
         pq.write_table(table, temporary, use_dictionary=False, write_statistics=False)
 
 
-def write_frame(path: Path, frame: pd.DataFrame) -> None:
+def write_frame(path: Location, frame: pd.DataFrame) -> None:
     write_table(path, pa.Table.from_pandas(frame, preserve_index=False, nthreads=1))

@@ -1,7 +1,7 @@
 """All that a run keeps until it is published. Readers and writers get their paths from here.
 
-A value's file holds a checksum, a line of JSON, and the bytes of its arrays. Only a resumed run
-reads the checksums, and only the version that wrote a file ever reads it.
+A value's file holds a checksum, a line of JSON, and the bytes of its arrays. The checksum is read
+by a resumed run, or as the file is fetched from a store. Only the version that wrote it reads it.
 """
 
 import json
@@ -10,17 +10,22 @@ import mmap
 import shutil
 import uuid
 import zlib
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
+from hsicscreen.errors import RunError
+from hsicscreen.files import Location, Url, cache, size_of
 from hsicscreen.store.atomic import atomic, discard
-from hsicscreen.store.encoding import decode, encode
-from hsicscreen.store.folder import STAGED
+from hsicscreen.store.contents import STAGED, marked
+from hsicscreen.store.encoding import decode, encode, inside
 
 T = TypeVar("T")
 
@@ -44,25 +49,35 @@ class Key(Generic[T]):
 class Scratch:
     """The values that a run keeps, and the files that it stages."""
 
-    root: Path
+    root: Location
+    #: How often this copy of it has saved each value. Caches tell a value's versions by that.
+    _saves: Counter[Key] = field(default_factory=Counter, compare=False, repr=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.root, Counter({k: n for k, n in self._saves.items() if n > 1}))
 
     def has(self, key: Key) -> bool:
+        """This is a request to a store, so ask `keys` about many."""
         return self._path(key).exists()
 
     def keys(self) -> set[Key]:
-        """All that are kept, from one listing."""
-        return {Key(path.name.removesuffix(_SUFFIX)) for path in self.root.glob(f"*{_SUFFIX}")}
+        """Of all the values that are kept at this moment."""
+        return {Key(file.stem) for file in self.root.iterdir() if file.suffix == _SUFFIX}
 
     def remove(self, key: Key) -> None:
-        self._path(key).unlink(missing_ok=True)
+        """Free the disk of a value that has served. A store keeps it until the end of the run."""
+        if isinstance(path := self._path(key), Path):
+            path.unlink(missing_ok=True)
 
-    def save(self, key: Key[T], value: T, files: Iterable[Path] = ()) -> None:
-        """Keep a value. It counts as damaged if one of `files`, in other formats, is."""
+    def save(self, key: Key[T], value: T, files: Iterable[Location] = ()) -> None:
+        """Keep a value. On a disk it counts as damaged if one of `files`, in other formats, is."""
+        if isinstance(self.root, Url):
+            self._saves[key] += 1
         arrays: list[np.ndarray] = []
         header = {
             "value": encode(value, arrays),
             "arrays": [(dtype_to_descr(array.dtype), array.shape) for array in arrays],
-            "files": {str(file.relative_to(self.root)): _checksum(file) for file in files},
+            "files": {self._name_of(f): _checksum(f) for f in files if isinstance(f, Path)},
         }
         line, checksum = np.frombuffer(f"{json.dumps(header)}\n".encode(), np.uint8), 0
         with atomic(self._path(key)) as temporary, temporary.open("wb") as file:
@@ -79,11 +94,11 @@ class Scratch:
 
         Windows cannot remove a mapped file, so only tasks map.
         """
-        with self._path(key).open("rb") as file:
+        with self._here(key) as path, path.open("rb") as file:
             file.seek(_CHECKSUM_BYTES)
             header, end, arrays = json.loads(file.readline()), file.tell(), []
             # Either way the arrays are writable, the kind that compiled code was built for.
-            if mapped and self.size(key) >= _WORTH_MAPPING:
+            if mapped and size_of(path) >= _WORTH_MAPPING:
                 contents = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
             else:
                 contents = np.fromfile(file, np.uint8, offset=-end).data
@@ -92,57 +107,82 @@ class Scratch:
             array = np.frombuffer(contents, descr_to_dtype(dtype), math.prod(shape), start)
             arrays.append(array.reshape(shape))
             end = start + array.nbytes
-        return decode(header["value"], arrays)
+        return decode(header["value"], arrays, self.root)
 
     def size(self, key: Key) -> int:
-        return self._path(key).stat().st_size
+        with self._here(key) as path:
+            return size_of(path)
 
     def used_bytes(self, *keys: Key) -> int:
         """Of these keys at every index, and of the staged results."""
         patterns = [f"{STAGED}/*/*", *(f"{key.name}-*" for key in keys)]
-        return sum(path.stat().st_size for some in patterns for path in self.root.glob(some))
+        return sum(size_of(path) for some in patterns for path in self.root.glob(some))
 
-    def free_bytes(self) -> int:
-        return shutil.disk_usage(self.root).free
+    def free_bytes(self) -> float:
+        return shutil.disk_usage(self.root).free if isinstance(self.root, Path) else math.inf
 
-    def staged(self, name: str) -> Path:
+    def staged(self, name: str) -> Location:
         """Where to write the result file of this name."""
+        if isinstance(self.root, Url):
+            return self.root / STAGED / marked(name, self.root.name)
         path = self.root / STAGED / name
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
-    def new_values_folder(self) -> Path:
-        """An empty folder for ingested values, in place of any that a cut-off task left."""
-        for abandoned in self.root.glob("values-*"):
-            discard(abandoned)
-        (folder := self.root / f"values-{uuid.uuid4().hex}").mkdir()
+    def new_values_folder(self) -> Location:
+        """An empty folder for ingested values. A disk loses any that a cut-off task left."""
+        folder = self.root / f"values-{uuid.uuid4().hex}"
+        if isinstance(folder, Path):
+            for abandoned in folder.parent.glob("values-*"):
+                discard(abandoned)
+            folder.mkdir()
         return folder
 
-    def values_files(self) -> list[Path]:
-        return [path for path in self.root.glob("values-*/**/*") if path.is_file()]
+    def values_files(self) -> list[Location]:
+        folders = self.root.glob("values-*")
+        return [path for folder in folders for path in folder.rglob("*") if path.is_file()]
 
     def remove_damaged(self) -> int:
-        """Remove the values that a crash has spoilt. Returns how many."""
-        damaged = [path for path in self.root.glob(f"*{_SUFFIX}") if not self._is_intact(path)]
+        """Remove the values that a crash has spoilt on a disk. Returns how many."""
+        if isinstance(self.root, Url):
+            return 0
+        damaged = [path for path in self.root.glob(f"*{_SUFFIX}") if not _is_intact(path)]
         for path in damaged:
             path.unlink()
         return len(damaged)
 
-    def _path(self, key: Key) -> Path:
-        return self.root / f"{key.name}{_SUFFIX}"
+    def _path(self, key: Key) -> Location:
+        path = self.root / f"{key.name}{_SUFFIX}"
+        if isinstance(path, Url) and self._saves[key] > 1:
+            return replace(path, era=f"{path.era}-{self._saves[key]}")
+        return path
 
-    def _is_intact(self, path: Path) -> bool:
-        try:
-            with path.open("rb") as file:
-                if int.from_bytes(file.read(_CHECKSUM_BYTES)) != _checksum(path, _CHECKSUM_BYTES):
-                    return False
-                files = json.loads(file.readline())["files"]
-            return all(_checksum(self.root / name) == was for name, was in files.items())
-        except (FileNotFoundError, ValueError):  # One of its files is gone, or it is empty.
-            return False
+    def _here(self, key: Key) -> cache.Loan:
+        path = self._path(key)
+        return path.fetched(partial(_vet, path)) if isinstance(path, Url) else nullcontext(path)
+
+    def _name_of(self, file: Any) -> str:
+        return file.relative_to(self.root).as_posix()
 
 
-def _checksum(path: Path, start: int = 0) -> int:
+def _vet(original: Url, copy: Path) -> None:
+    if not _is_intact(copy):
+        original.unlink()
+        raise RunError(f"{original} was damaged. Run the same command to make it again.")
+
+
+def _is_intact(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            if int.from_bytes(file.read(_CHECKSUM_BYTES)) != _checksum(path, _CHECKSUM_BYTES):
+                return False
+            files = json.loads(file.readline())["files"]
+        return all(_checksum(inside(path.parent, name)) == was for name, was in files.items())
+    except (FileNotFoundError, ValueError):  # One of its files is gone, or it is empty.
+        return False
+
+
+def _checksum(path: Location, start: int = 0) -> int:
     checksum = 0
     with path.open("rb") as file:
         file.seek(start)

@@ -1,15 +1,14 @@
 """How far the screen in a folder has come, as seen from outside its run."""
 
-from pathlib import Path
-
 from pydantic import BaseModel
 
-from hsicscreen.store.atomic import atomic
-from hsicscreen.store.folder import SCRATCH, Folder, holds_whole_screen, successors
+from hsicscreen.files import Location, Url, modified
+from hsicscreen.store.contents import INCOMING, LOG, MANIFEST, SCRATCH
+from hsicscreen.store.folder import POSITION, holds_whole_screen, successors
 from hsicscreen.store.lock import is_locked
-from hsicscreen.store.manifest import INCOMING, MANIFEST, Manifest
+from hsicscreen.store.manifest import Manifest
+from hsicscreen.store.tenure import Tenure
 
-_POSITION = "position.json"
 _EARLIER = "The folder holds the earlier screen, whole, until the new one is."
 
 
@@ -25,32 +24,28 @@ class Position(BaseModel):
         left = "" if self.seconds_left is None else f", {format_duration(self.seconds_left)} left"
         return f"{self.stage}: {int(100 * self.fraction)}%{left}"
 
-    def write(self, scratch: Path) -> None:
-        with atomic(scratch / _POSITION) as temporary:
-            temporary.write_text(self.model_dump_json(), encoding="utf-8")
-
     @classmethod
-    def read(cls, directory: Path) -> "Position | None":
+    def read(cls, directory: Location) -> "Position | None":
         """The latest position in an output folder."""
         try:
-            files = (directory / SCRATCH).glob(f"*/{_POSITION}")
-            latest = max(files, key=lambda file: file.stat().st_mtime)
+            files = (directory / SCRATCH).glob(f"*/{POSITION}")
+            latest = max(files, key=modified)
             return cls.model_validate_json(latest.read_bytes())
         except (ValueError, OSError):  # There is none, or the run has just removed it.
             return None
 
 
-def describe_status(directory: Path) -> str:
+def describe_status(directory: Location) -> str:
     """Lines for a person, led by one word: running, stopped, killed, failed or complete."""
     position = Position.read(directory)
     earlier = _EARLIER if holds_whole_screen(directory) else None
-    if is_locked(directory):
+    if Tenure.is_held(directory) if isinstance(directory, Url) else is_locked(directory):
         return _lines("running", position or "Starting", earlier)
-    if (directory / INCOMING / MANIFEST).exists():
+    stored = Manifest.read(directory) if (directory / MANIFEST).exists() else None
+    if (directory / INCOMING / MANIFEST).exists() or (stored and stored.is_publishing):
         return "killed\nThe screen is whole. Run the same command to put its files in place."
     waiting = [] if (directory / INCOMING).exists() else successors(directory)
-    latest = waiting[0] if waiting else Folder(directory, Manifest.read(directory), directory)
-    manifest = latest.manifest
+    manifest, home = waiting[0] if waiting else (stored or Manifest.read(directory), directory)
     if manifest.state == "complete":
         return (
             f"complete\n{manifest.n_samples:,} samples × {manifest.n_variables:,} variables:"
@@ -58,7 +53,7 @@ def describe_status(directory: Path) -> str:
             f" {manifest.n_rows:,} rows in {format_duration(sum(manifest.timings.values()))}"
         )
     state = manifest.state if manifest.state in ("stopped", "failed") else "killed"
-    advice = f"Run the same command to resume. The log is {latest.log_path}"
+    advice = f"Run the same command to resume. The log is {home / LOG}"
     return _lines(state, position, manifest.error, earlier, advice)
 
 

@@ -3,14 +3,15 @@
 import hashlib
 import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hsicscreen.tables.formats import files_of, frames, is_path, resolve_table, singlecell, zarrs
+from hsicscreen.files import Location, Url, is_path, location, readable
+from hsicscreen.files.urls import concurrently
+from hsicscreen.tables.formats import files_of, frames, resolve_table, singlecell, zarrs
 from hsicscreen.tables.formats.chunks import Chunks
 from hsicscreen.tables.formats.partitions import Partitions
 from hsicscreen.tables.table import BLOCK_VALUES, unreadable
@@ -19,22 +20,27 @@ from hsicscreen.tables.table import BLOCK_VALUES, unreadable
 def fingerprint(table: Any) -> str:
     """A hash of all that is in a table: its files wherever they lie, or its values in memory."""
     digest = hashlib.sha256()
-    with unreadable(str(table) if is_path(table) else f"this {type(table).__name__}"):
+    with unreadable(str(location(table)) if is_path(table) else f"this {type(table).__name__}"):
         table = resolve_table(table)
-        for part in _files(table) if is_path(table) else _contents(table):
+        for part in _files(table) if isinstance(table, Location) else _contents(table):
             digest.update(part)
     return digest.hexdigest()
 
 
-def _files(path: Path) -> Iterator[bytes]:
-    is_zarr = zarrs.is_zarr(path)
-    for member in files_of(path):
+def _files(path: Any) -> Iterator[bytes]:
+    members, is_folder, is_zarr = files_of(path), path.is_dir(), zarrs.is_zarr(path)
+    digests = (concurrently if isinstance(path, Url) else map)(_digest, members)
+    for member, digest in zip(members, digests, strict=True):
         if is_zarr:  # A chunk's name is its place.
-            yield os.path.relpath(member, path).encode()
-        elif path.is_dir():  # The names of a dataset's folders hold values.
+            yield os.path.relpath(str(member), str(path)).encode()
+        elif is_folder:  # The names of a dataset's folders hold values.
             yield member.parent.relative_to(path).as_posix().encode()
-        with member.open("rb") as file:
-            yield hashlib.file_digest(file, "sha256").digest()
+        yield digest
+
+
+def _digest(file: Location) -> bytes:
+    with readable(file) as here, here.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").digest()
 
 
 def _contents(table: Any) -> Iterator[Any]:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hsicscreen.errors import InputError
+from hsicscreen.files import Location
 from hsicscreen.settings import Settings
 from hsicscreen.tables.annotations import joined
 from hsicscreen.tables.filters import Sieve
@@ -21,9 +22,10 @@ from hsicscreen.tables.study import Study
 from hsicscreen.tables.variables import Batch
 
 
-def ingest(table: Any, settings: Settings, directory: Path) -> Study:
+def ingest(table: Any, settings: Settings, directory: Location) -> Study:
     """Read, match and filter the tables, and write the kept variables into `directory`."""
-    with TemporaryDirectory(dir=directory, ignore_cleanup_errors=True) as scratch:
+    beside = directory if isinstance(directory, Path) else None
+    with TemporaryDirectory(dir=beside, ignore_cleanup_errors=True) as scratch:
         inputs = open_inputs(table, settings, Path(scratch))
         sides, design = inputs.sides, inputs.design
         n_samples = int(design.is_kept.sum())

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hsicscreen.errors import InputError
+from hsicscreen.files import is_path, location
 from hsicscreen.settings import Settings
 from hsicscreen.settings.reading import TABLE_SETTINGS
 from hsicscreen.statistic.relations import Relations
@@ -16,7 +17,7 @@ from hsicscreen.tables.alignment import align
 from hsicscreen.tables.annotations import with_common_chromosomes
 from hsicscreen.tables.descriptors import keys_of
 from hsicscreen.tables.design import DesignColumns, read_design
-from hsicscreen.tables.formats import is_path, open_table
+from hsicscreen.tables.formats import open_table
 from hsicscreen.tables.kinship import check_related_size, read_matrix
 from hsicscreen.tables.names import check_names, counted, distinct, find, listed, matching
 from hsicscreen.tables.pedigrees import with_pedigrees
@@ -95,7 +96,7 @@ def open_inputs(given: Any, settings: Settings, scratch: Path) -> MatchedTables:
 
 def _open_tables(given: Any, settings: Settings, scratch: Path) -> dict[str, Table]:
     def opened(table: Any, role: str, variables_in: str) -> Table:
-        title = (Path(table).name or str(table)) if is_path(table) else f"`{role}`"
+        title = (location(table).name or str(table)) if is_path(table) else f"`{role}`"
         request = Request(title, settings.for_table(role), scratch, role, variables_in)
         return open_table(table, request)
 

@@ -1,12 +1,12 @@
 """Matrices on disk, in pieces that are memory-mapped only while they are read."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from hsicscreen.files import Location, readable, writable
 from hsicscreen.tables.table import Matrix
 
 #: Stands for NaN among small whole numbers, such as genotypes and category codes.
@@ -57,22 +57,28 @@ def stored(matrix: Matrix) -> np.ndarray:
     return matrix if isinstance(matrix, np.ndarray) else matrix.data
 
 
-def _mapped(stem: Path, suffix: str = ".npy") -> np.ndarray:
-    return np.asarray(np.load(stem.with_suffix(suffix), mmap_mode="r"))
+def _mapped(stem: Location, suffix: str = ".npy") -> np.ndarray:
+    with readable(stem.with_suffix(suffix)) as path:
+        return np.asarray(np.load(path, mmap_mode="r"))
 
 
-def save(stem: Path, matrix: Matrix) -> None:
-    np.save(stem.with_suffix(".npy"), np.ascontiguousarray(_narrow(stored(matrix))))
+def _write(file: Location, array: Any) -> None:
+    with writable(file) as path, path.open("wb") as opened:
+        np.save(opened, array)
+
+
+def save(stem: Location, matrix: Matrix) -> None:
+    _write(stem.with_suffix(".npy"), np.ascontiguousarray(_narrow(stored(matrix))))
     if not isinstance(matrix, np.ndarray):
-        np.save(stem.with_suffix(".indices.npy"), matrix.indices.astype(np.int32, copy=False))
-        np.save(stem.with_suffix(".indptr.npy"), matrix.indptr)
+        _write(stem.with_suffix(".indices.npy"), matrix.indices.astype(np.int32, copy=False))
+        _write(stem.with_suffix(".indptr.npy"), matrix.indptr)
 
 
-def load_dense(stem: Path, rows: slice | np.ndarray) -> np.ndarray:
+def load_dense(stem: Location, rows: slice | np.ndarray) -> np.ndarray:
     return _widen(_mapped(stem)[rows])
 
 
-def load_sparse(stem: Path, rows: slice, n_samples: int) -> Matrix:
+def load_sparse(stem: Location, rows: slice, n_samples: int) -> Matrix:
     indptr = _mapped(stem, ".indptr.npy")[rows.start : rows.stop + 1]
     span = slice(indptr[0], indptr[-1])
     parts = load_dense(stem, span), _mapped(stem, ".indices.npy")[span], indptr - indptr[0]
@@ -83,30 +89,27 @@ def load_sparse(stem: Path, rows: slice, n_samples: int) -> Matrix:
 class StoredValues:
     """The kept variables of a study: a piece for each run of them."""
 
-    directory: Path
+    directory: Location
     n_samples: int
 
     @classmethod
-    def write(cls, directory: Path, n_samples: int, runs: Iterable[Matrix]) -> Self:
-        edges = [0]
+    def write(cls, directory: Location, n_samples: int, runs: Iterable[Matrix]) -> Self:
+        edges, is_sparse = [0], []
         for piece, matrix in enumerate(run for run in runs if run.shape[0]):
             save(directory / str(piece), matrix)
             edges.append(edges[-1] + matrix.shape[0])
-        np.save(directory / "edges.npy", edges)
+            is_sparse.append(not isinstance(matrix, np.ndarray))
+        _write(directory / "edges.npy", [edges, [*is_sparse, False]])
         return cls(directory, n_samples)
 
-    def moved(self, parent: Path) -> Self:
-        """The same values, after their folder's parent has moved."""
-        return replace(self, directory=parent / self.directory.name)
-
     def read(self, start: int, stop: int) -> np.ndarray:
-        edges = np.load(self.directory / "edges.npy")
+        edges, is_sparse = _mapped(self.directory / "edges")
         bounds = edges.clip(start, stop)
         values = np.empty((bounds[-1] - bounds[0], self.n_samples))
         for piece in np.flatnonzero(np.diff(bounds)):
             span, stem = bounds[piece : piece + 2], self.directory / str(piece)
             rows = slice(*span - edges[piece])
-            if stem.with_suffix(".indptr.npy").exists():
+            if is_sparse[piece]:
                 values[slice(*span - start)] = load_sparse(stem, rows, self.n_samples).toarray()
             else:
                 values[slice(*span - start)] = load_dense(stem, rows)

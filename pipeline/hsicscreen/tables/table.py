@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hsicscreen.errors import InputError
+from hsicscreen.errors import InputError, StoreError
 from hsicscreen.settings import Settings
 
 #: Several times the largest cell atlas or imputed genotype panel that is screened in practice.
@@ -210,11 +210,11 @@ _DAMAGE = (
 
 @contextmanager
 def unreadable(title: str) -> Iterator[None]:
-    """Report a damaged input as the user's to fix. A full disk is no fault of the input."""
+    """Report a damaged input as the user's to fix. A full disk or a failing store is not."""
     try:
         yield
     except _DAMAGE as error:
         is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        if is_full or isinstance(error, InputError):
+        if is_full or isinstance(error, InputError | StoreError):
             raise
         raise InputError(f"Cannot read {title}: {error}") from error

@@ -8,11 +8,14 @@ import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from distributed import Client, Security, default_client
 
-from hsicscreen.errors import InputError, RunError
+from hsicscreen.errors import InputError, RunError, StoreError
+from hsicscreen.files import cache
 from hsicscreen.run.cluster.allotment import Capacity, allotted_memory, local_capacity
 from hsicscreen.run.cluster.batch import Jobs
 from hsicscreen.run.cluster.private import private_client
@@ -45,12 +48,15 @@ def dask_workers(
         client = stack.enter_context(_scheduler_client(settings))
     elif client is None and (queue := settings.cluster):
         address = {"host": queue.host, "interface": None if queue.host else queue.interface}
-        client = stack.enter_context(private_client(lease.directory, 0, **address))
-        jobs = stack.enter_context(closing(Jobs(queue, client, lease.directory)))
+        shared = _folder_for_dask(stack, lease, Path.cwd())  # The jobs read their key there.
+        client = stack.enter_context(private_client(shared, 0, **address))
+        jobs = stack.enter_context(closing(Jobs(queue, client, shared)))
     elif client is None:
         local = local_capacity(settings)
         # A worker that is silent here has not died: the laptop slept, or a reader holds the GIL.
-        private = private_client(lease.directory, local.threads, worker_ttl="365 days")
+        private = private_client(
+            _folder_for_dask(stack, lease), local.threads, worker_ttl="365 days"
+        )
         client = stack.enter_context(private)
     if client.status != "running" or client.asynchronous:
         raise InputError("The Dask client must be open, and not asynchronous.")
@@ -72,7 +78,24 @@ def dask_workers(
 
     survey()
     _check_workers(client, lease)
+    if not local and not jobs:  # Those end with the run.
+        stack.callback(_clear_caches, client)
     return Workers(submit, survey, lease)
+
+
+def _folder_for_dask(stack: ExitStack, lease: Lease, parent: Path | None = None) -> Path:
+    """The lease's, or if that is in a store, a new one in `parent` or among temporary files."""
+    if isinstance(lease.directory, Path):
+        return lease.directory
+    folder = TemporaryDirectory(prefix=".hsicscreen-", dir=parent, ignore_cleanup_errors=True)
+    return Path(stack.enter_context(folder))
+
+
+def _clear_caches(client: Client) -> None:
+    """Leave no copy of the data on workers that outlive the run."""
+    if client.status == "running":
+        with suppress(OSError):
+            client.run(cache.clear, on_error="ignore")
 
 
 @contextmanager
@@ -171,7 +194,7 @@ def _check_workers(client: Client, lease: Lease) -> None:
     except (ImportError, AttributeError) as error:
         raise InputError(f"The scheduler cannot read our tasks: {error}. {install}") from None
     for address, problem in client.run(lease.check, on_error="return").items():
-        if isinstance(problem, InputError):
+        if isinstance(problem, InputError | StoreError):
             raise InputError(f"{address}: {problem}")
         if problem and not isinstance(problem, OSError):  # That is a worker which has just died.
             raise InputError(f"The worker {address} cannot run our tasks: {problem}. {install}")

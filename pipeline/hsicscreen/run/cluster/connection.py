@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import hsicscreen
+from hsicscreen.files import Location, Url
 from hsicscreen.run.cluster.allotment import local_capacity
 from hsicscreen.run.cluster.tasks import Lease, one_blas_thread
 from hsicscreen.run.cluster.workers import Workers
@@ -32,7 +32,7 @@ def is_this_machine(address: str) -> bool:
 @contextmanager
 def connect(
     settings: Settings,
-    directory: Path,
+    directory: Location,
     client: "Client | None" = None,
     say: Callable[[str], None] = lambda _: None,
 ) -> Iterator[Workers]:
@@ -41,10 +41,10 @@ def connect(
     They are those of `client`, or else of `settings.scheduler`, of `settings.cluster`, or of this
     machine. What is opened here is closed here, and nothing else is. `say` hears of a long wait.
     """
-    lease = Lease(temporary_path(directory.resolve(), "lease"), hsicscreen.__version__)
-    lease.directory.mkdir()
     with one_blas_thread(), ExitStack() as stack:
-        stack.callback(discard, lease.directory)
+        lease = Lease(
+            stack.enter_context(_leased(directory)), hsicscreen.__version__, settings.cache
+        )
         if client is not None or settings.scheduler or settings.cluster or settings.processes:
             from hsicscreen.run.cluster.clients import dask_workers
 
@@ -54,3 +54,20 @@ def connect(
             threads = ThreadPoolExecutor(capacity.threads, "hsicscreen")
             stack.callback(threads.shutdown, wait=False, cancel_futures=True)
             yield Workers(threads.submit, lambda: capacity, lease)
+
+
+@contextmanager
+def _leased(directory: Location) -> Iterator[Location]:
+    if isinstance(directory, Url):
+        (mark := temporary_path(directory, "lease")).write_bytes(b"")
+        try:
+            yield mark
+        finally:
+            with suppress(OSError):  # The next run removes it.
+                mark.unlink()
+        return
+    (folder := temporary_path(directory.resolve(), "lease")).mkdir()
+    try:
+        yield folder
+    finally:
+        discard(folder)

@@ -6,15 +6,15 @@ import pickle
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 import cloudpickle
 from threadpoolctl import ThreadpoolController
 
 import hsicscreen
 from hsicscreen.errors import InputError
+from hsicscreen.files import Location, cache
 from hsicscreen.store.atomic import writing_through
 
 
@@ -23,11 +23,13 @@ class Lease:
     """A run's permission to write in its folder.
 
     Tasks stage their files in `directory`, which goes when the run ends or the next one claims
-    the folder. A task that outlives its run therefore has no way to put a file in place.
+    the folder. A task that outlives its run therefore has no way to put a file in place. In a
+    store it is an empty file. A late task finds it gone, or else saves what its successor would.
     """
 
-    directory: Path
+    directory: Location
     version: str
+    cache_bytes: int = cache.DEFAULT_BYTES
 
     def check(self) -> None:
         """Refuse to work on a machine that would give wrong files, or none."""
@@ -36,10 +38,10 @@ class Lease:
                 f"A worker has hsicscreen {hsicscreen.__version__}, and this run has"
                 f" {self.version}. Install the same version on every machine."
             )
-        if not self.directory.is_dir():
+        if not self.directory.exists():
             raise InputError(
-                f"A worker cannot see {self.directory.parent}. The output folder must be on a"
-                " file system that every worker shares, under the same path."
+                f"A worker cannot see {self.directory.parent}. The output folder must be in a"
+                " bucket, or on a file system that every worker shares under the same path."
             )
 
 
@@ -48,7 +50,8 @@ class PickledTask:
     """A call, pickled so that it shares nothing with the driver, and Dask does not search it."""
 
     name: str
-    call: bytes
+    #: It may hold credentials, and Dask logs a task that fails.
+    call: bytes = field(repr=False)
     lease: Lease
     #: The most tasks that the memory of one worker holds.
     per_worker: int
@@ -56,6 +59,7 @@ class PickledTask:
     def __call__(self) -> bytes:
         with one_blas_thread(self.lease, self.per_worker), writing_through(self.lease.directory):
             self.lease.check()
+            cache.limit(self.lease.cache_bytes)
             function, arguments = pickle.loads(self.call)
             return cloudpickle.dumps(function(*arguments))
 
@@ -87,7 +91,7 @@ def one_blas_thread(lease: Lease | None = None, most: float = math.inf) -> Itera
                 _running_changed.notify_all()
 
 
-@cache
+@lru_cache(1)
 def _blas() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  (it has a BLAS of its own, and only a loaded one is found)
 

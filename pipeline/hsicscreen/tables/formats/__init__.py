@@ -1,11 +1,10 @@
 """A reader for each format, and the choice among them."""
 
-import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from hsicscreen.errors import InputError
+from hsicscreen.files import Location, PathOrUrl, Url, gathered, is_path, location
 from hsicscreen.tables.formats import (
     chunks,
     columnar,
@@ -44,10 +43,6 @@ _READERS = {
 }
 
 
-def is_path(table: Any) -> bool:
-    return isinstance(table, str | os.PathLike)
-
-
 def resolve_table(given: Any) -> Any:
     """The path or the object that a table is read from. What cannot be read is refused."""
     if not is_path(given):
@@ -59,25 +54,26 @@ def resolve_table(given: Any) -> Any:
     if path.is_dir() or _reader_of(path) is delimited.read_text:
         foreign.refuse(path)
     if path.is_dir() and not columnar.parquet_files(path):
-        raise InputError(f"The folder {given} holds neither Parquet files nor a 10x matrix.mtx.")
+        raise InputError(f"The folder {path} holds neither Parquet files nor a 10x matrix.mtx.")
     return path
 
 
-def resolve_path(given: str | os.PathLike[str]) -> Path:
+def resolve_path(given: PathOrUrl) -> Location:
     """The main file of a table that was named by its folder, its prefix or a companion."""
-    path = Path(given).expanduser()
+    path = location(given)
+    path = path.looked_up() if isinstance(path, Url) else path
     if genotypes := plink.find_genotypes(path):
         return genotypes
     if not path.exists():
-        raise InputError(f"No such file: {given}")
+        raise InputError(f"No such file: {path}")
     if path.is_dir():
         return singlecell.find_matrix(path) or path
     if not path.is_file():
-        raise InputError(f"{given} is not a file. A screen reads its input twice: save it first.")
+        raise InputError(f"{path} is not a file. A screen reads its input twice: save it first.")
     return path
 
 
-def files_of(path: Path) -> list[Path]:
+def files_of(path: Location) -> list[Location]:
     """Every file that the table at a resolved path is read from."""
     if path.is_dir():
         return zarrs.zarr_files(path) if zarrs.is_zarr(path) else columnar.parquet_files(path)
@@ -93,6 +89,8 @@ def open_table(given: Any, request: Request) -> Table:
     """Open a path or a table in memory."""
     with unreadable(request.title):
         given = resolve_table(given)
+        if isinstance(given, Url) and not zarrs.is_zarr(given):
+            given = gathered(given, files_of(given), request.scratch)
         reader = _reader_of(given)
         is_bed = phenotypes.is_phenotype_bed(given)
         request = replace(request, variables_in="rows") if is_bed else request
@@ -113,7 +111,7 @@ def _reader_of(table: Any) -> Any:
         return partitions.read_series if table.ndim == 1 else partitions.read_partitions
     if isinstance(table, chunks.Chunks):
         return chunks.read_chunks
-    if not isinstance(table, Path):
+    if not isinstance(table, Location):
         return singlecell.read_anndata if singlecell.is_anndata(table) else frames.reader_of(table)
     if table.is_dir() or columnar.is_parquet(table):
         return columnar.read_parquet

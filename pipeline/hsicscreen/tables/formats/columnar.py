@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
+from hsicscreen.files import Location
 from hsicscreen.settings import Settings
 from hsicscreen.tables.identifiers import Named, identify, whole_numbers
 from hsicscreen.tables.kinds import CATEGORICAL, DATE, OTHER
@@ -27,13 +29,15 @@ _FOOTER_LIMITS = dict.fromkeys(
 )
 
 
-def is_parquet(path: Path) -> bool:
+def is_parquet(path: Location) -> bool:
     """Hive and Trino give their parts no suffix."""
+    if path.suffix.lower() in _SUFFIXES:
+        return True
     with path.open("rb") as file:
-        return path.suffix.lower() in _SUFFIXES or file.read(5) == b"PAR1\x15"
+        return file.read(5) == b"PAR1\x15"
 
 
-def parquet_files(folder: Path) -> list[Path]:
+def parquet_files(folder: Any) -> list[Location]:
     """The parts of a dataset, without the markers that Spark and Dask leave beside them."""
     return sorted(
         path

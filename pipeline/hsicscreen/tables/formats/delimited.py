@@ -20,6 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
+from hsicscreen.files import Location, readable
 from hsicscreen.tables.formats.grid import read_grid
 from hsicscreen.tables.formats.rows import Rows
 from hsicscreen.tables.table import Request, Table, check_size
@@ -107,11 +108,11 @@ def _open_zip(path: Path) -> IO[bytes]:
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if not re.search(r"^__MACOSX/|/$", name)]
         if len(names) != 1:
-            raise InputError(f"{path} holds {len(names)} files. Unpack it, and name one.")
+            raise InputError(f"The zip archive holds {len(names)} files. Unpack it, and name one.")
         return archive.open(names[0])
 
 
-def open_bytes(path: Path) -> Any:
+def open_bytes(path: Location) -> Any:
     openers: dict[str, Any] = {
         ".gz": gzip.open,
         ".bgz": gzip.open,
@@ -120,10 +121,11 @@ def open_bytes(path: Path) -> Any:
         ".zip": _open_zip,
         ".zst": lambda path: io.BufferedReader(pa.input_stream(path, compression="zstd")),
     }
-    return openers.get(path.suffix.lower(), lambda path: path.open("rb"))(path)
+    with readable(path) as here:
+        return openers.get(path.suffix.lower(), lambda path: path.open("rb"))(here)
 
 
-def head_of(path: Path) -> bytes:
+def head_of(path: Location) -> bytes:
     """The first bytes of a file, unpacked."""
     with open_bytes(path) as file:
         head = file.read(_HEAD_BYTES)

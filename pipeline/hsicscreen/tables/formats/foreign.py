@@ -2,9 +2,11 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
-from hsicscreen.errors import InputError
+from hsicscreen.errors import InputError, StoreError
+from hsicscreen.files import Location, Url
 from hsicscreen.tables.formats.delimited import head_of
 from hsicscreen.tables.formats.zarrs import MARKERS
 from hsicscreen.tables.transpose import TO_DOSAGES
@@ -62,12 +64,11 @@ _FOLDERS = (
 )
 
 
-def refuse(path: Path) -> None:
+def refuse(path: Location) -> None:
     """Name the format of a file or a folder, if it is one of these."""
     if path.is_dir():
         for marker, name, advice in _FOLDERS:
-            around = (folder.glob(marker) for folder in path.resolve().parents)
-            if any(path.rglob(marker)) or any(map(any, around)):
+            if any(path.rglob(marker)) or _lies_under(marker, path):
                 raise InputError(f"{path} holds or is part of {name}, which is not read. {advice}")
         return
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
@@ -75,3 +76,10 @@ def refuse(path: Path) -> None:
     for pattern, name, advice in _FILES:
         if re.match(pattern, start):
             raise InputError(f"{path.name} is in a format that is not read: {name}. {advice}")
+
+
+def _lies_under(marker: str, folder: Location) -> bool:
+    above = folder.parents if isinstance(folder, Url) else folder.resolve().parents
+    with suppress(StoreError):  # A key may be good for one prefix alone.
+        return any(any(each.glob(marker)) for each in above)
+    return False

@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hsicscreen.errors import InputError, require
+from hsicscreen.files import Location
 from hsicscreen.tables.formats.delimited import open_bytes
 from hsicscreen.tables.formats.frames import frame_columns
 from hsicscreen.tables.formats.genotypes import VARIANT_FIELDS, genotype_table
@@ -39,12 +40,12 @@ _SEXES = {"1": "1", "M": "1", "m": "1", "2": "2", "F": "2", "f": "2"}
 _NO_DOSAGE, _NO_PHENOTYPE = -9, ("-9", "NONE")
 
 
-def is_bed(path: Path) -> bool:
+def is_bed(path: Location) -> bool:
     with path.open("rb") as file:
         return file.read(len(_MAGIC)) == _MAGIC
 
 
-def find_genotypes(path: Path) -> Path | None:
+def find_genotypes(path: Location) -> Location | None:
     """The .bed or .pgen that a prefix or a companion stands for."""
     for suffix, (variants, samples) in _COMPANIONS.items():
         own = next(filter(path.name.endswith, (*variants, *samples)), "")
@@ -54,11 +55,11 @@ def find_genotypes(path: Path) -> Path | None:
     return None
 
 
-def companions(main: Path) -> list[Path]:
+def companions(main: Location) -> list[Location]:
     found = []
     for suffixes in _COMPANIONS[main.suffix.lower()]:
         paths = [main.with_name(main.stem + suffix) for suffix in suffixes]
-        if not (present := list(filter(Path.is_file, paths))):
+        if not (present := [path for path in paths if path.is_file()]):
             raise InputError(
                 f"{main} is read as PLINK genotypes, and needs {paths[0].name} beside it."
             )
@@ -159,7 +160,7 @@ def _lists(main: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     return variants, samples.assign(**{name: "0" for name in _FAM if name not in samples})
 
 
-def _header(path: Path, firsts: tuple[str, ...]) -> tuple[int, list[str], int]:
+def _header(path: Location, firsts: tuple[str, ...]) -> tuple[int, list[str], int]:
     """How many lines stand above the data, the names among them, and the first row's width."""
     n_above, names = 0, list[str]()
     with open_bytes(path) as file:
@@ -172,7 +173,7 @@ def _header(path: Path, firsts: tuple[str, ...]) -> tuple[int, list[str], int]:
     raise InputError(f"{path} lists nothing.")
 
 
-def _fields(path: Path, n_above: int, names: list[str], wanted: list[str]) -> pd.DataFrame:
+def _fields(path: Location, n_above: int, names: list[str], wanted: list[str]) -> pd.DataFrame:
     """Some columns of a list, which has any blanks between its fields, and no quotes."""
     if absent := [name for name in wanted if name not in names]:
         raise InputError(f"{path} has no column {absent[0]}.")

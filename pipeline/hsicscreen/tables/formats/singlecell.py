@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError, require
+from hsicscreen.files import Location
 from hsicscreen.tables.formats import chunks, frames
 from hsicscreen.tables.formats.columnar import as_string
 from hsicscreen.tables.formats.delimited import open_bytes, split_lines
@@ -162,7 +163,7 @@ def read_10x_h5(path: Path, request: Request) -> Table:
     return _counts(table, barcodes, genes, types, request)
 
 
-def find_matrix(folder: Path) -> Path | None:
+def find_matrix(folder: Location) -> Location | None:
     matrices = sorted(path for path in folder.iterdir() if _MATRIX.fullmatch(path.name))
     if len({path.name.removesuffix(".gz") for path in matrices}) > 1:
         names = listed([path.name for path in matrices])
@@ -170,13 +171,13 @@ def find_matrix(folder: Path) -> Path | None:
     return matrices[0] if matrices else None
 
 
-def companions(matrix: Path) -> list[Path]:
+def companions(matrix: Location) -> list[Location]:
     """The files that list the barcodes and the genes of a matrix."""
     prefix = _MATRIX.sub(r"\1", matrix.name, count=1)
     found = []
     for stems in (["barcodes"], ["features", "genes"]):
         names = [f"{p}{s}.tsv{z}" for p in (prefix, "") for s in stems for z in ("", ".gz")]
-        present = [path for path in map(matrix.with_name, names) if path.is_file()]
+        present = [path for name in names if (path := matrix.with_name(name)).is_file()]
         if not present:
             raise InputError(f"{matrix} needs {stems[0]}.tsv beside it, compressed or not.")
         found.append(present[0])

@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hsicscreen.errors import InputError, require
+from hsicscreen.files import Location
 from hsicscreen.tables.formats.delimited import head_of, open_bytes
 from hsicscreen.tables.formats.genotypes import VARIANT_FIELDS, genotype_table
 from hsicscreen.tables.formats.vcf_lines import outline
@@ -53,7 +54,7 @@ class _Allele(NamedTuple):
         return f"{self.chromosome}:{self.base}"
 
 
-def is_vcf(path: Path) -> bool:
+def is_vcf(path: Location) -> bool:
     return bool(_MAGIC.match(head_of(path)))
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hsicscreen.errors import InputError, require
+from hsicscreen.files import Location, Url
 from hsicscreen.tables.formats import chunks, frames, singlecell
 from hsicscreen.tables.formats.columnar import identify_typed, read_column
 from hsicscreen.tables.identifiers import Named
@@ -26,12 +27,12 @@ _SINCE = re.compile(r"(day|hour|minute|(?:milli|micro|nano)?second)s? since (.+)
 
 
 def is_zarr(table: Any) -> bool:
-    if isinstance(table, Path):
-        return any((table / marker).is_file() for marker in MARKERS)
+    if isinstance(table, Location):
+        return table.is_dir() and any((table / marker).is_file() for marker in MARKERS)
     return frames.package_of(table) == "zarr" and hasattr(table, "attrs")
 
 
-def zarr_files(path: Path) -> list[Path]:
+def zarr_files(path: Location) -> list[Location]:
     """Those of a group, or of an array and of the coordinates beside it."""
     node = _opened(path)
     named = [] if _is_group(node) else _coordinates(node)
@@ -209,11 +210,17 @@ def _coordinates(array: Any) -> list[Any]:
 
 
 def _opened(table: Any) -> Any:
-    if not isinstance(table, Path):
+    if not isinstance(table, Location):
         return table
+    zarr = require("zarr", "zarr")
     root, name = (table.parent, table.name) if is_zarr(table.parent) else (table, "")
+    store: Any = root
+    if isinstance(root, Url):
+        from hsicscreen.files.zarrs import ListedStore
+
+        store = ListedStore(root)
     # Consolidated metadata is a copy, which misses whatever was written since.
-    return require("zarr", "zarr").open(root, path=name, mode="r", use_consolidated=False)
+    return zarr.open(store, path=name, mode="r", use_consolidated=False)
 
 
 def _checked(table: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The folder of a screen that was given none."""
+"""Folders that go with their process, such as that of a screen that was given none."""
 
 import os
 import platform
@@ -22,7 +22,7 @@ class TemporaryFolder(os.PathLike[str]):
 
     def __init__(self, files: dict[str, bytes] | None = None) -> None:
         _remove_orphans()
-        self.path = Path(tempfile.mkdtemp(prefix=f"{_prefix()}{os.getpid()}-")).absolute()
+        self.path = Path(tempfile.mkdtemp(prefix=f"{this_process()}-")).absolute()
         self.remove = weakref.finalize(self, _remove, self.path, os.getpid())
         for name, contents in (files or {}).items():
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -47,11 +47,19 @@ def _remove(path: Path, owner: int) -> None:
 
 def _remove_orphans() -> None:
     """Remove the folders of dead processes: a pool kills its workers before they can tidy up."""
-    prefix = _prefix()
-    for path in Path(tempfile.gettempdir()).glob(f"{prefix}*"):
-        owner = path.name.removeprefix(prefix).partition("-")[0]
-        if owner.isdecimal() and not psutil.pid_exists(int(owner)):
+    for path in Path(tempfile.gettempdir()).glob(f"{_prefix()}*"):
+        if has_ended(path.name):
             shutil.rmtree(path, ignore_errors=True)
+
+
+def this_process() -> str:
+    return f"{_prefix()}{os.getpid()}"
+
+
+def has_ended(name: str) -> bool:
+    """Whether a name starts with `this_process()` of one that was on this machine, and is gone."""
+    owner = name.removeprefix(_prefix()).partition("-")[0]
+    return owner.isdecimal() and not psutil.pid_exists(int(owner))
 
 
 def _prefix() -> str:
