@@ -15,6 +15,8 @@ _FILE_ONLY = ("cluster",)
 _METAVARS = {
     "against": "TABLE",
     "samples": "TABLE",
+    "annotations": "TABLE",
+    "where": "NAME=A,B",
     "kinship": "FILE",
     "scheduler": "ADDRESS",
     "wait": "SECONDS",

@@ -4,18 +4,18 @@ import codecs
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator
 
 from hsicscreen.files import location
 from hsicscreen.settings.base import Group, Names
 
 #: Settings that hold a table: a path, or in Python also a frame, an array or an AnnData.
-TABLE_SETTINGS = ("against", "samples", "kinship")
+TABLE_SETTINGS = ("against", "samples", "kinship", "annotations")
 #: What --time takes for the table's own order, and --kinship to have it computed.
 ROWS, GENOTYPES = "rows", "genotypes"
 #: These would be wrong for any table but the one that they were given for.
 _FIRST_TABLE_ONLY = ("layer", "skip_lines", "header", "separator")
-#: What --against-layout and --samples-layout may set.
+#: What --against-layout and the like may set.
 _LAYOUT_SETTINGS = (
     *_FIRST_TABLE_ONLY,
     *("sheet", "skip_columns", "keep_samples", "id_column", "decimal", "encoding"),
@@ -62,6 +62,28 @@ def _as_layout(value: Any) -> dict[str, Any]:
 LayoutOptions = Annotated[dict[str, Any], BeforeValidator(_as_layout)]
 
 
+def _as_conditions(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(name): values for name, values in value.items()}
+    given = value if isinstance(value, list | tuple) else filter(None, [value])
+    pairs = [(name.strip(), values) for name, _, values in (str(k).partition("=") for k in given)]
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("name each column once, with all its values: NAME=A,B")
+    return dict(pairs)
+
+
+def _check_conditions(conditions: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    if not all(name and values and name[-1] not in "!<>" for name, values in conditions.items()):
+        raise ValueError("give a column and the values to keep: NAME=A,B")
+    return conditions
+
+
+#: The values to keep, by column: a dict, or NAME=A,B once or in a list.
+Conditions = Annotated[
+    dict[str, Names], BeforeValidator(_as_conditions), AfterValidator(_check_conditions)
+]
+
+
 class Reading(Group):
     """Input"""
 
@@ -76,6 +98,8 @@ class Reading(Group):
     id_column: str | None = Field(None, description="The column of sample IDs; found if not given.")
     samples: Any = Field(None, description="A row per sample, holding strata and covariates.")
     keep_samples: Patterns = Field((), description="Only these samples: IDs, patterns or @FILE.")
+    where: Conditions = Field({}, description="Only samples with these values. Repeatable.")
+    annotations: Any = Field(None, description="A row per variable: its label, place and more.")
     strata: Names = Field((), description="Compare samples only within these columns' groups.")
     covariates: Patterns = Field((), description="Columns whose effect is removed before testing.")
     time: str | None = Field(None, description="The samples are a series in this order, or `rows`.")
@@ -90,8 +114,8 @@ class Reading(Group):
     numeric: Patterns = Field((), description="Read these as numbers, and their words as missing.")
     missing: Names = Field((), description="More spellings of a missing value, such as -999.")
 
-    include: Patterns = Field((), description="Keep only these: names, patterns or @FILE.")
-    exclude: Patterns = Field((), description="Leave these out: names, patterns or @FILE.")
+    include: Patterns = Field((), description="Only these: names, patterns, @FILE or a flag.")
+    exclude: Patterns = Field((), description="Not these: names, patterns, @FILE or a flag.")
     max_missing: float | None = Field(
         None, ge=0, le=1, description="Leave out variables with a larger share of gaps."
     )
@@ -130,6 +154,9 @@ class Reading(Group):
     )
     samples_layout: LayoutOptions = Field(
         {}, description="A layout option for the sample sheet, such as skip-lines=2. Repeatable."
+    )
+    annotations_layout: LayoutOptions = Field(
+        {}, description="A layout option for the annotations, such as header=no. Repeatable."
     )
 
     def for_table(self, role: str) -> Self:

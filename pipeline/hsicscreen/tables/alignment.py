@@ -27,10 +27,12 @@ class Alignment:
     warnings: tuple[str, ...]
 
 
-def align(tables: Sequence[Table], wanted: Sequence[Sequence[str]]) -> Alignment:
+def align(
+    tables: Sequence[Table], wanted: Sequence[Sequence[str]], meets: Sequence[np.ndarray]
+) -> Alignment:
     """Match by ID where there are IDs, and otherwise by position in the first table.
 
-    `wanted` holds --keep-samples for each table.
+    For each table, `wanted` holds --keep-samples, and `meets` the samples that --where keeps.
     """
     first = anchor = tables[0]
     rows, notes, warnings = [np.arange(first.n_samples)], [], []
@@ -49,7 +51,9 @@ def align(tables: Sequence[Table], wanted: Sequence[Sequence[str]]) -> Alignment
     is_wanted = list(map(_are_wanted, tables, wanted))
     warnings += _check_wanted(tables, wanted)
     shared = np.array(rows)[:, np.min(rows, axis=0) >= 0]
-    for table, matched, mask in zip(tables, shared, is_wanted, strict=True):
+    for table, matched, mask in zip(
+        tables, shared, map(np.logical_and, is_wanted, meets), strict=True
+    ):
         is_matched = np.bincount(matched, minlength=len(mask)) > 0
         if len(dropped := np.flatnonzero(mask & ~is_matched)):
             notes.append(
@@ -58,10 +62,11 @@ def align(tables: Sequence[Table], wanted: Sequence[Sequence[str]]) -> Alignment
             )
             if (ids := table.identifiers.ids) is not None:
                 warnings.append(f"Unmatched in {table.title}: {_shown(ids.take(dropped))}.")
-    is_kept = np.all([mask[matched] for matched, mask in zip(shared, is_wanted, strict=True)], 0)
-    if not is_kept.all():
-        notes.append(f"Samples left out by --keep-samples: {(~is_kept).sum():,}.")
-    shared = shared[:, is_kept]
+    for option, masks in (("keep-samples", is_wanted), ("where", meets)):
+        is_kept = np.all([mask[matched] for matched, mask in zip(shared, masks, strict=True)], 0)
+        if not is_kept.all():
+            notes.append(f"Samples left out by --{option}: {(~is_kept).sum():,}.")
+        shared = shared[:, is_kept]
     # Tables that were matched by their IDs have been refused for any repeat.
     if first.identifiers.are_real and not any(table.identifiers.are_real for table in tables[1:]):
         ids = cast(pa.Array, first.identifiers.ids).take(shared[0]).drop_null()

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from hsicscreen.tables.annotations import annotated
+from hsicscreen.tables.annotations import annotated, flags_of
 from hsicscreen.tables.inputs import Roster
 from hsicscreen.tables.kinds import DATE, MAX_CATEGORIES, NUMERIC, OTHER, TEXT
 from hsicscreen.tables.names import matching
@@ -114,7 +114,10 @@ class Sieve:
         return annotated(listing, side.view.table, self._means)
 
     def _are_named(self, given: np.ndarray, patterns: Sequence[str]) -> np.ndarray:
-        return matching(self._side.names, patterns) | matching(given, patterns)
+        flags = flags_of(self._side.view.table)
+        is_flagged = flags.loc[:, flags.columns.isin(patterns)].to_numpy(bool).any(axis=1)
+        is_named = matching(self._side.names, patterns) | matching(given, patterns)
+        return is_named | is_flagged[self._side.positions]
 
     def _leave_out(self, reason: str, applies: np.ndarray, span: slice = slice(None)) -> None:
         self._left_out[span][applies & self._is_kept[span]] = reason

@@ -48,13 +48,13 @@ def _contents(table: Any) -> Iterator[Any]:
     if isinstance(table, Partitions | Chunks):
         yield from table.contents()
     elif isinstance(table, singlecell.Cells):
-        for part in (table.obs, table.var_names, table.matrix):
+        for part in (table.obs, table.var, table.matrix):
             yield from _contents(part)
     elif zarrs.is_zarr(table):
         yield from zarrs.zarr_contents(table)
     elif singlecell.is_anndata(table):
-        raw = () if table.raw is None else (table.raw.X, table.raw.var_names)
-        for part in (table.obs, table.var_names, table.X, table.layers, *raw):
+        raw = () if table.raw is None else (table.raw.X, table.raw.var)
+        for part in (table.obs, table.var, table.X, table.layers, *raw):
             yield from _contents(part)
     elif isinstance(table, pd.DataFrame | pd.Series):
         yield from _frame(pd.DataFrame(table))

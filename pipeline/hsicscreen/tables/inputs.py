@@ -14,7 +14,8 @@ from hsicscreen.settings import Settings
 from hsicscreen.settings.reading import TABLE_SETTINGS
 from hsicscreen.statistic.relations import Relations
 from hsicscreen.tables.alignment import align
-from hsicscreen.tables.annotations import with_common_chromosomes
+from hsicscreen.tables.annotations import flags_of, with_annotations
+from hsicscreen.tables.conditions import meeting, without_unwanted_repeats
 from hsicscreen.tables.descriptors import keys_of
 from hsicscreen.tables.design import DesignColumns, read_design
 from hsicscreen.tables.formats import open_table
@@ -61,11 +62,16 @@ class MatchedTables:
 
 def open_inputs(given: Any, settings: Settings, scratch: Path) -> MatchedTables:
     by_role = _open_tables(given, settings, scratch)
-    tables = with_common_chromosomes(with_pedigrees(list(by_role.values()), settings))
+    annotations = by_role.pop("annotations", None)
+    tables, annotated_as = with_annotations(
+        with_pedigrees([*by_role.values()], settings), annotations
+    )
     _check_id_column(tables, settings.id_column)
     for role, table in zip(by_role, tables, strict=True):
         _check_id_column([table], settings.layout_of(role).get("id_column"))
-    alignment = align(tables, [settings.for_table(role).keep_samples for role in by_role])
+    meets = meeting(dict(zip(by_role, tables, strict=True)), settings)
+    tables = list(map(without_unwanted_repeats, tables, meets))
+    alignment = align(tables, [settings.for_table(role).keep_samples for role in by_role], meets)
     views = [View(t, rows, settings) for t, rows in zip(tables, alignment.rows, strict=True)]
     n_screened = 1 if settings.against is None else 2
     kinship = views.pop() if "kinship" in by_role else None
@@ -91,7 +97,8 @@ def open_inputs(given: Any, settings: Settings, scratch: Path) -> MatchedTables:
         replace(side, view=replace(side.view, rows=side.view.rows[design.is_kept]))
         for side in _sides(screened, [*sheets, *own_sheets], settings)
     ]
-    return MatchedTables(sides, design, tuple(map(_read_as, tables)), notes, warnings, kinship)
+    read_as = (*map(_read_as, tables), *annotated_as)
+    return MatchedTables(sides, design, read_as, notes, warnings, kinship)
 
 
 def _open_tables(given: Any, settings: Settings, scratch: Path) -> dict[str, Table]:
@@ -112,6 +119,8 @@ def _open_tables(given: Any, settings: Settings, scratch: Path) -> dict[str, Tab
         tables["samples"] = upright_sheet(open_sheet, list(tables.values()), settings)
     if "kinship" in settings.tables:
         tables["kinship"] = opened(settings.kinship, "kinship", "columns")
+    if settings.annotations is not None:
+        tables["annotations"] = opened(settings.annotations, "annotations", "columns")
     return tables
 
 
@@ -148,7 +157,8 @@ def _check_options(views: list[View], settings: Settings) -> list[str]:
     for option in ("include", "exclude", "categorical", "numeric"):
         if patterns := getattr(settings, option):
             names = np.concatenate([view.names for view in views])
-            names = pd.unique(np.r_[names, distinct(names)])
+            flags = (flags_of(v.table).columns for v in views if option in ("include", "exclude"))
+            names = pd.unique(np.concatenate([names, distinct(names), *flags]))
             warnings += check_names(names, patterns, option, "No variable matches", each=False)
     return warnings
 

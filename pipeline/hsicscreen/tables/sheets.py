@@ -38,7 +38,7 @@ def upright_sheet(
 
 def _names_its_rows(sheet: Table, settings: Settings) -> bool:
     """Whether the names that are wanted from a sheet label its rows."""
-    wanted = settings.design_names
+    wanted = [*settings.design_names, *settings.where]
     if sheet.identifiers.ids is None or find(sheet.names, wanted):
         return False
     return bool(find(sheet.identifiers.ids.drop_null().to_numpy(zero_copy_only=False), wanted))

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
+from hsicscreen.tables.annotation_columns import frame_of, understood
 from hsicscreen.tables.identifiers import as_ids, identify, n_distinct, names_ids, whole_numbers
 from hsicscreen.tables.likeness import FEW, columns_per_sample
 from hsicscreen.tables.names import as_names, check_names, counted, listed, matching, shape_of
@@ -48,7 +49,10 @@ def transpose(table: Table, request: Request) -> Table:
     label, names = _variable_names(table, np.setdiff1d(unskipped, samples), request)
     if doubtful := [name for name in doubtful if name != label]:
         raise _in_doubt(table, doubtful, request)
-    annotations = [name for name in table.names[np.setdiff1d(offered, samples)] if name != label]
+    described = [
+        column for column in np.setdiff1d(offered, samples) if table.names[column] != label
+    ]
+    annotations = table.names[described].tolist()
 
     ids = table.names[samples]
     n_unwanted = len(np.setdiff1d(columns[table.names[columns] != label], offered))
@@ -61,11 +65,12 @@ def transpose(table: Table, request: Request) -> Table:
         _turned(table, samples, request),
         Identifiers(as_ids(pa.array(ids, pa.string())) if table.has_header else None, label),
         locate=lambda sample: f"column {ids[sample]!r}",
+        annotations=understood(frame_of(table, described)) if described else None,
         notes=(*table.notes, note) if annotations else table.notes,
     )
     if not table.has_header and label is not None:
         # The IDs may then be one of the rows.
-        turned = identify(turned, partial(as_labels, turned), settings, None)
+        turned = identify(turned, partial(_as_labels, turned), settings, None)
     ids_in = "the header" if table.has_header else repr(turned.identifiers.column)
     span = f" (columns {samples[0] + 1:,} to {samples[-1] + 1:,})" if len(samples) else ""
     parts = [
@@ -107,7 +112,7 @@ def _variable_names(
     if text is None or (label in table.names[1:] and label != request.settings.id_column):
         options = [] if text is None else [(_fitness(str(label), text, False), label, text)]
         for column in annotations[:_SEARCHED_COLUMNS]:
-            if (labels := as_labels(table, column)) is not None:
+            if (labels := _as_labels(table, column)) is not None:
                 name = table.names[column]
                 is_first = column == table.positions[0] and shape_of(name) == name
                 options.append((_fitness(name, labels, is_first), name, labels))
@@ -117,7 +122,7 @@ def _variable_names(
     return label, as_names(name or "" for name in text.to_pylist())
 
 
-def as_labels(table: Table, column: int) -> pa.Array | None:
+def _as_labels(table: Table, column: int) -> pa.Array | None:
     """A column as text, unless it holds fractions."""
     if (typed := table.identifiers.spare.get(table.names[column])) is not None:
         return None if matches(typed, r"^-?\d*[.,]\d+$").mean() > 0.5 else typed

@@ -92,7 +92,7 @@ def open_table(given: Any, request: Request) -> Table:
         if isinstance(given, Url) and not zarrs.is_zarr(given):
             given = gathered(given, files_of(given), request.scratch)
         reader = _reader_of(given)
-        is_bed = phenotypes.is_phenotype_bed(given)
+        is_bed = request.role != "annotations" and phenotypes.is_phenotype_bed(given)
         request = replace(request, variables_in="rows") if is_bed else request
         table = reader(given, request)
         check_size(table.title, table.n_samples, len(table.positions))

@@ -10,11 +10,12 @@ import pandas as pd
 import pyarrow as pa
 
 from hsicscreen.errors import InputError
+from hsicscreen.tables.annotation_columns import as_text, frame_of, understood
 from hsicscreen.tables.formats.delimited import head_of
 from hsicscreen.tables.identifiers import names_ids
 from hsicscreen.tables.sample_columns import USUAL_NAMES
 from hsicscreen.tables.table import Request, Table
-from hsicscreen.tables.transpose import as_labels, transpose
+from hsicscreen.tables.transpose import transpose
 
 _HEADER = re.compile(r"(?im)^(\W*)chr\w*\W+\w*start\w*\W+\w*(end|stop)")
 #: Titles and comments above the header end within this many lines.
@@ -51,23 +52,22 @@ def turn(table: Table, request: Request) -> Table:
             f"{table.title} is read as a phenotype BED, but has no whole start and end, in that"
             f" order, on {table.locate(row)}."
         )
-    chromosomes = as_labels(table, 0) or pa.nulls(table.n_samples, pa.string())
-    # BED counts its starts from 0 and its ends from 1.
-    places = pd.DataFrame({"base": starts + 1, "end": np.maximum(ends, starts + 1)}, dtype="Int64")
-    places.insert(0, "chromosome", chromosomes.to_numpy(zero_copy_only=False))
-
     n_leading = _count_leading(table)
+    columns = frame_of(table, range(n_leading))
+    columns.columns = ["chromosome", "base", "end", *columns.columns[3:]]
     if table.identifiers.column == request.settings.id_column is not None:
         label, names = table.identifiers.column, table.identifiers.ids
     elif n_leading > 3:
-        label, names = table.names[3], as_labels(table, 3)
+        label, names = table.names[3], pa.array(as_text(columns.iloc[:, 3]), pa.string())
     else:
-        spans = (f"{c}:{s:.0f}-{e:.0f}" for c, s, e in zip(chromosomes, starts, ends, strict=True))
-        label, names = table.names[0], pa.array(spans)
+        chromosome, start, end = (as_text(column) for _, column in columns.items())
+        label, names = table.names[0], pa.array(chromosome + ":" + start + "-" + end, pa.string())
     named = replace(table, identifiers=replace(table.identifiers, ids=names, column=label))
     settings = request.settings.model_copy(update={"id_column": label})
     turned = transpose(replace(named, n_leading=n_leading), replace(request, settings=settings))
-    return replace(turned, annotations=places, notes=table.notes)
+    is_name = (columns.columns == label) & (np.arange(n_leading) >= 3)
+    annotations = understood(columns.loc[:, ~is_name], first_base=0)
+    return replace(turned, annotations=annotations, notes=table.notes)
 
 
 def _count_leading(table: Table) -> int:

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError, require
 from hsicscreen.files import Location
+from hsicscreen.tables.annotation_columns import understood
 from hsicscreen.tables.formats import chunks, frames
 from hsicscreen.tables.formats.columnar import as_string
 from hsicscreen.tables.formats.delimited import open_bytes, split_lines
@@ -36,7 +37,7 @@ class Cells:
 
     matrix: chunks.Chunks
     obs: pd.DataFrame
-    var_names: pd.Index
+    var: pd.DataFrame
 
     @classmethod
     def of(cls, adata: Any, matrix: chunks.Chunks, layer: str | None) -> Self:
@@ -54,13 +55,21 @@ def layers_of(adata: Any) -> dict[str, Any]:
     return layers | ({} if adata.raw is None else {"raw": adata.raw.X})
 
 
-def _genes(adata: Any, layer: str | None) -> pd.Index:
-    return (adata.raw if layer == "raw" and adata.raw is not None else adata).var_names
+def _genes(adata: Any, layer: str | None) -> pd.DataFrame:
+    is_raw = layer == "raw" and adata.raw is not None
+    return _raw_var(adata.raw.var, adata.var) if is_raw else adata.var
+
+
+def _raw_var(raw: pd.DataFrame, var: pd.DataFrame) -> pd.DataFrame:
+    """The genes of raw, with what was found out since, such as which are highly variable."""
+    is_newer = ~var.columns.isin(raw.columns) | (var.dtypes == "bool")
+    newer = var.loc[~var.index.duplicated(), is_newer].convert_dtypes().reindex(raw.index)
+    return pd.concat([raw.drop(columns=newer.columns, errors="ignore"), newer], axis=1)
 
 
 def read_anndata(adata: Any, request: Request) -> Table:
     if isinstance(adata, Cells):
-        return _annotated(adata.matrix, adata.obs, adata.var_names, request)
+        return _annotated(adata.matrix, adata.obs, adata.var, request)
     matrix = _choose_layer(layers_of(adata), request)
     return _annotated(matrix, adata.obs, _genes(adata, request.settings.layer), request)
 
@@ -87,8 +96,9 @@ def read_elements(group: Any, request: Request) -> Table:
     own = {"X": group["X"]} if "X" in group else {}
     raw = {"raw": group["raw/X"]} if "raw/X" in group else {}
     matrix = _choose_layer(own | layers | raw, request)
-    var = read(group["raw/var" if matrix is raw.get("raw") else "var"])
-    return _annotated(matrix, read(group["obs"]), var.index, request)
+    var = read(group["var"])
+    var = _raw_var(read(group["raw/var"]), var) if matrix is raw.get("raw") else var
+    return _annotated(matrix, read(group["obs"]), var, request)
 
 
 def _choose_layer(choices: dict[str, Any], request: Request) -> Any:
@@ -100,9 +110,9 @@ def _choose_layer(choices: dict[str, Any], request: Request) -> Any:
     return choices[name]
 
 
-def _annotated(matrix: Any, obs: pd.DataFrame, genes: pd.Index, request: Request) -> Table:
+def _annotated(matrix: Any, obs: pd.DataFrame, var: pd.DataFrame, request: Request) -> Table:
     frames.refuse_dask(matrix)
-    shape = (len(obs), len(genes))
+    shape = (len(obs), len(var))
     matrix = getattr(matrix, "group", matrix)  # A backed sparse matrix wraps an HDF5 group.
     if frames.is_sparse(matrix):
         table = frames.read_sparse(matrix, request)
@@ -119,13 +129,25 @@ def _annotated(matrix: Any, obs: pd.DataFrame, genes: pd.Index, request: Request
         identifiers = Identifiers(as_ids(as_string(frames.to_arrow(obs[column]))), column)
     elif not obs.index.equals(pd.RangeIndex(len(obs)).astype(str)):
         identifiers = Identifiers(as_ids(frames.to_arrow(obs.index)))
-    table = replace(table, own_sheet=frames.frame_columns(obs, request))
-    return replace(table, names=as_names(genes), has_header=True, identifiers=identifiers)
+    table = replace(
+        table, own_sheet=frames.frame_columns(obs, request), annotations=understood(var)
+    )
+    return replace(table, names=as_names(var.index), has_header=True, identifiers=identifiers)
 
 
-def _counts(table: Table, barcodes: Any, features: Any, types: Any, request: Request) -> Table:
-    """Name a matrix, and keep the types of feature that were asked for: by default the genes."""
-    types = as_names([_GENES] * len(features) if types is None else types)
+def _counts(table: Table, barcodes: Any, features: pd.DataFrame, request: Request) -> Table:
+    """Name a matrix, and keep the types of feature that were asked for: by default the genes.
+
+    The columns of `features` are 0 for the IDs, and if known 1 for the symbols and 2 for the types.
+    """
+    types = as_names(features.get(2, [_GENES] * len(features)))
+    if 1 not in features:
+        names, about = features[0], pd.DataFrame(index=features.index)
+    elif request.settings.gene_names == "symbol":
+        names, about = features[1], features[0].to_frame("id")
+    else:
+        names, about = features[0], features[1].to_frame("label")
+    table = replace(table, annotations=understood(about))
     asked = request.settings.feature_types or ((_GENES,) if _GENES in types else ("*",))
     if absent := sorted({*asked} - {*find(types, asked)}):
         raise InputError(
@@ -138,7 +160,7 @@ def _counts(table: Table, barcodes: Any, features: Any, types: Any, request: Req
         f" {listed(pd.unique(types[~is_kept]))} are left out. See --feature-types."
     )
     ids = Identifiers(as_ids(pa.array(as_names(barcodes), pa.string())))
-    table = replace(table, names=as_names(features), has_header=True, identifiers=ids)
+    table = replace(table, names=as_names(names), has_header=True, identifiers=ids)
     return replace(table, positions=np.flatnonzero(is_kept), notes=() if is_kept.all() else (note,))
 
 
@@ -155,12 +177,13 @@ def read_10x_h5(path: Path, request: Request) -> Table:
             )
         group = groups[0]
         keys = ("features/id", "features/name") if "features" in group else ("genes", "gene_names")
-        genes = group[keys[request.settings.gene_names == "symbol"]].asstr("utf-8")[:]
-        types = group.get("features/feature_type")
-        types = None if types is None else types.asstr("utf-8")[:]
+        columns = enumerate((*keys, "features/feature_type"))
+        genes = pd.DataFrame(
+            {k: group[key].asstr("utf-8")[:] for k, key in columns if key in group}
+        )
         barcodes = group["barcodes"].asstr("utf-8")[:]
         table = frames.read_compressed(group, (len(barcodes), len(genes)), True, request)
-    return _counts(table, barcodes, genes, types, request)
+    return _counts(table, barcodes, genes, request)
 
 
 def find_matrix(folder: Location) -> Location | None:
@@ -210,6 +233,5 @@ def read_10x_mtx(path: Path, request: Request) -> Table:
             spool.append(values, genes.astype(np.int32) - 1, samples.astype(np.int32) - 1)
     if spool.n_stored != n_entries:
         raise InputError(f"{request.title} holds {spool.n_stored:,} of its {n_entries:,} entries.")
-    column = min(int(request.settings.gene_names == "symbol"), features.shape[1] - 1)
     table = replace(frames.unnamed((n_barcodes, n_genes), spool, request), density=spool.density)
-    return _counts(table, barcodes[0], features[column], features.get(2), request)
+    return _counts(table, barcodes[0], features, request)
