@@ -9,7 +9,7 @@ import hsicscreen
 from hsicscreen.cli.options import storage_options
 from hsicscreen.errors import InputError
 
-_SELECTION = ("n", "nonlinear", "involving", "max_q", "min_nhsic")
+_SELECTION = ("n", "nonlinear", "involving", "max_q", "min_nhsic", "distinct_labels")
 
 #: What can be exported, with the suffix that it gets by default and the options that it takes.
 _EXPORTS = {
@@ -27,6 +27,7 @@ _overwrite = click.option("--overwrite", is_flag=True, help="Replace FILE if it 
 
 def _selection(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
+        click.option("--distinct-labels", is_flag=True, help="Skip pairs that share a label."),
         click.option("--min-nhsic", type=float, help="Only pairs at least this strong."),
         click.option("--max-q", type=float, help="The largest q; by default the screen's alpha."),
         click.option(

@@ -48,12 +48,17 @@ class Exports:
         """A row per pair, with `source` and `target` for Cytoscape. It streams."""
         with destination(self._result, path, TABLE_SUFFIXES, overwrite) as temporary:
             edges = self._result.stored.edges(**selection)
-            schema = pa.schema(f.with_name(ENDS.get(f.name, f.name)) for f in edges.schema)
-            renamed = (batch.rename_columns(schema.names) for batch in edges)
-            return _write(renamed, schema, temporary, path)
+            schema = self._as_edges(pa.RecordBatch.from_pylist([], edges.schema)).schema
+            return _write(map(self._as_edges, edges), schema, temporary, path)
+
+    def _as_edges(self, pairs: pa.RecordBatch) -> pa.RecordBatch:
+        if labels := self._result.stored.labels:
+            for side, end in ENDS.items():
+                pairs = pairs.append_column(f"{end}_label", labels.find(pairs[side]))
+        return pairs.rename_columns([ENDS.get(name, name) for name in pairs.schema.names])
 
     def nodes(self, path: PathOrUrl, *, overwrite: bool = False, **selection: Any) -> int:
-        """A row per variable that has an edge: name, kind, n, degree and strength."""
+        """A row per variable that has an edge: name, kind, n, degree, strength and annotations."""
         with destination(self._result, path, TABLE_SUFFIXES, overwrite) as temporary:
             nodes = node_table(self._result.stored.edges(**selection), self._result.stored.kept)
             return _write_frame(nodes, temporary, path)
@@ -63,6 +68,10 @@ class Exports:
         networkx = require("networkx", "network")
         with destination(self._result, path, [".graphml"], overwrite) as temporary:
             graph = self._result.to_networkx(**selection)
+            for _, known in graph.nodes.items():
+                spelled = {printable(key): _xml_text(value) for key, value in known.items()}
+                known.clear()
+                known.update(spelled)
             networkx.write_graphml(networkx.relabel_nodes(graph, _xml_names(graph)), temporary)
             return graph.number_of_edges()
 
@@ -103,6 +112,10 @@ def destination(
             yield temporary
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def _xml_text(value: Any) -> Any:
+    return printable(value) if isinstance(value, str) and NOT_XML.search(value) else value
 
 
 def _xml_names(names: Collection[str]) -> dict[str, str]:

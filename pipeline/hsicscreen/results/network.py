@@ -1,7 +1,7 @@
 """Pairs as the edges of a graph."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 #: networkx takes about 8 kB to hold and write an edge with our attributes.
 MAX_GRAPH_EDGES = 100_000
+#: The columns of variables.parquet that say how a variable was read and tested, not what it is.
+_OF_THE_RUN = ("source", "position", "n_uncommon", "bandwidth", "rank", "left_out")
 
 
 def node_table(edges: Iterable[pa.RecordBatch], kept: pd.DataFrame) -> pd.DataFrame:
@@ -26,6 +28,7 @@ def node_table(edges: Iterable[pa.RecordBatch], kept: pd.DataFrame) -> pd.DataFr
             degree += np.bincount(ends, minlength=len(kept))
             strength += np.bincount(ends, np.asarray(batch["nhsic"]), len(kept))
     nodes = kept[["name", "kind", "n"]].assign(degree=degree, strength=strength)
+    nodes = nodes.join(kept.drop(columns=[*nodes.columns, *_OF_THE_RUN], errors="ignore"))
     return nodes[degree > 0].reset_index(drop=True)
 
 
@@ -40,10 +43,14 @@ def graph(edges: Iterable[pa.RecordBatch], kept: pd.DataFrame) -> "networkx.Grap
                 f"That graph has over {MAX_GRAPH_EDGES:,} edges. Keep the strongest with -n or"
                 " --min-nhsic, or export the edges as a table, which has no limit."
             )
-    network.add_nodes_from(node_table(batches, kept).set_index("name").to_dict("index").items())
+    nodes = node_table(batches, kept).set_index("name").to_dict("index")
+    network.add_nodes_from((name, _known(row)) for name, row in nodes.items())
     for batch in batches:
         for row in batch.to_pylist():
             x, y = row.pop("x"), row.pop("y")
-            known = {key: value for key, value in row.items() if pd.notna(value)}
-            network.add_edge(x, y, weight=row["nhsic"], **known)
+            network.add_edge(x, y, weight=row["nhsic"], **_known(row))
     return network
+
+
+def _known(row: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in row.items() if pd.notna(value)}

@@ -11,8 +11,10 @@ from hsicscreen.results.fragility import fragile
 from hsicscreen.results.matrices import clump, spread
 from hsicscreen.results.network import graph
 from hsicscreen.results.nonlinear import excess
+from hsicscreen.results.scan import scan
 from hsicscreen.results.stored import Names, StoredScreen, row_count
 from hsicscreen.results.values import RawValues, Tables
+from hsicscreen.results.varp import varp_matrices
 
 if TYPE_CHECKING:
     import networkx
@@ -60,6 +62,7 @@ class Queries:
         among: Names | None = None,
         max_q: float | None = None,
         min_nhsic: float | None = None,
+        distinct_labels: bool = False,
         columns: Sequence[str] | None = None,
     ) -> pd.DataFrame:
         """Read the pairs that meet every condition given, in the order of the files.
@@ -72,6 +75,8 @@ class Queries:
             Both variables are among these; with `involving`, the other variable is.
         max_q, min_nhsic : float, optional
             The largest q-value and the smallest `nhsic`.
+        distinct_labels : bool
+            Skip pairs whose variables share a label, such as two probes of one gene.
         columns : list of str, optional
             The columns to read; by default all.
 
@@ -80,10 +85,8 @@ class Queries:
         DataFrame
             All the matching rows, in memory. `batches` gives them a piece at a time.
         """
-        rows = self.stored.rows(
-            columns, involving=involving, among=among, max_q=max_q, min_nhsic=min_nhsic
-        )
-        return rows.read_pandas()
+        where = self.stored.filter(involving, among, max_q, min_nhsic, distinct_labels)
+        return scan(self.stored, where, columns).read_pandas()
 
     def batches(
         self, involving: Names | None = None, *, columns: Sequence[str] | None = None, **where: Any
@@ -113,13 +116,14 @@ class Queries:
         Returns
         -------
         DataFrame
-            The columns of `pairs`, with `partner` in place of `x` and `y`.
+            The columns of `pairs`, with `partner` and any `label` in place of `x` and `y`.
         """
         rows = self.pairs([variable], max_q=max_q, min_nhsic=min_nhsic)
         x, y = rows.pop("x"), rows.pop("y")
         rows.insert(0, "partner", y.where(x == str(variable), x))
         rows = rows.sort_values("nhsic", ascending=False, kind="stable", ignore_index=True)
-        return rows if n is None else rows.head(row_count(n))
+        rows = rows if n is None else rows.head(row_count(n))
+        return self.stored.labels.beside(rows, label="partner")
 
     def top(
         self,
@@ -145,17 +149,18 @@ class Queries:
         data : table, optional
             The input, if it has moved or was passed from memory.
         **where
-            `involving`, `among`, `max_q` and `min_nhsic`, as in `pairs`. `max_q` defaults to the
-            screen's alpha.
+            `involving`, `among`, `max_q`, `min_nhsic` and `distinct_labels`, as in `pairs`.
+            `max_q` defaults to the screen's alpha.
 
         Returns
         -------
         DataFrame
             The columns of `pairs`, `excess` if nonlinear, and `fragile`: whether the hit rests on
             a handful of samples. If the input cannot be reread, `fragile` is null and
-            `attrs["unchecked"]` says why.
+            `attrs["unchecked"]` says why. If variables have labels, `x_label` and `y_label`.
         """
         hits = self.stored.edges(n, nonlinear=nonlinear, **where).read_pandas()
+        hits = self.stored.labels.beside(hits, x_label="x", y_label="y")
         if nonlinear:
             hits["excess"] = excess(*(hits[c].to_numpy() for c in ("nhsic", "spearman", "pearson")))
         hits["fragile"] = pd.Series(pd.NA, hits.index, "boolean")
@@ -207,7 +212,8 @@ class Queries:
         """
         if self.manifest.n_left is not None:
             raise InputError("Groups need a screen of all pairs, with no --against or --target.")
-        return clump(self.stored.edges(min_nhsic=min_nhsic), list(self.stored.kept["name"]))
+        groups = clump(self.stored.edges(min_nhsic=min_nhsic), list(self.stored.kept["name"]))
+        return self.stored.labels.beside(groups, label="name")
 
     def to_networkx(self, n: int | None = None, **selection: Any) -> "networkx.Graph":
         """The discoveries as an undirected graph.
@@ -217,7 +223,7 @@ class Queries:
         n : int, optional
             Keep the n strongest edges; by default all.
         **selection
-            `nonlinear`, `involving`, `among`, `max_q` and `min_nhsic`, as in `top`.
+            `nonlinear`, and the conditions of `top`.
 
         Returns
         -------
@@ -225,6 +231,43 @@ class Queries:
             Edges carry the columns of `pairs`, and `nhsic` again as `weight`.
         """
         return graph(self.stored.edges(n, **selection), self.stored.kept)
+
+    def to_anndata(
+        self,
+        adata: Any,
+        columns: Names = ("nhsic", "qvalue"),
+        *,
+        prefix: str = "",
+        **selection: Any,
+    ) -> Any:
+        """Add the discoveries to `adata.varp`, as sparse symmetric matrices over all its genes.
+
+        Parameters
+        ----------
+        adata : AnnData
+            It is changed in place. Genes are matched by name, so it may have more or fewer than
+            were screened, in any order.
+        columns : str or list of str
+            A matrix is made from each of these columns of `pairs`, under its name. A pair that is
+            left out reads as 0, so `pvalue` and `qvalue` become `neg_log10_pvalue` and
+            `neg_log10_qvalue`.
+        prefix : str
+            Goes before each name, to keep several screens apart.
+        **selection
+            `n`, `nonlinear`, and the conditions of `top`.
+
+        Returns
+        -------
+        AnnData
+            `adata` itself.
+        """
+        if not hasattr(adata, "varp"):
+            raise InputError(f"to_anndata takes an AnnData, and this is a {type(adata).__name__}.")
+        wanted = [columns] if isinstance(columns, str) else list(columns)
+        edges = self.stored.edges(**selection)
+        for name, matrix in varp_matrices(self.stored, edges, adata.var_names, wanted).items():
+            adata.varp[prefix + name] = matrix
+        return adata
 
     def values(self, variables: Names, *, data: Any = None) -> pd.DataFrame:
         """The raw values of some variables among the screen's samples.

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from hsicscreen.errors import InputError
+from hsicscreen.results.labels import Labels
 from hsicscreen.store.finished import FinishedFolder
 
 T = TypeVar("T")
@@ -73,6 +74,8 @@ class Filter:
     second: Mapping[str, int] | None = None
     max_q: float | None = None
     min_nhsic: float | None = None
+    #: Pairs that share one of these are left out.
+    labels: Labels | None = None
 
     def may_match(self, chunk: Chunk) -> bool:
         """Whether the footer alone leaves it open that some row matches."""
@@ -91,9 +94,11 @@ class Filter:
         if self.min_nhsic is not None:
             keep &= np.asarray(chunk.read(["nhsic"], rows)[0]) >= np.float64(self.min_nhsic)
         first, second = self.first, self.second
-        if first is not None or second is not None:
+        if first is not None or second is not None or self.labels:
             x, y = chunk.read(["x", "y"], rows).columns
             keep &= _among(x, first) & _among(y, second) | _among(x, second) & _among(y, first)
+            if self.labels:
+                keep &= ~self.labels.are_shared(x, y)
         return keep
 
 

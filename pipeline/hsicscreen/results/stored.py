@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from hsicscreen.errors import InputError
+from hsicscreen.results.labels import Labels
 from hsicscreen.results.nonlinear import by_excess
 from hsicscreen.results.scan import STRONGEST, Filter, best, scan
 from hsicscreen.store.finished import FinishedFolder
@@ -25,6 +27,13 @@ class StoredScreen(FinishedFolder):
         """The variables that were screened, indexed by their numbers."""
         variables = self.variables()
         return variables[variables["left_out"].isna()].reset_index(drop=True)
+
+    @cached_property
+    def labels(self) -> Labels:
+        # Most screens have none, and `top` then has no need of a long list of variables.
+        with self.open("variables.parquet") as file:
+            has_labels = "label" in pq.read_schema(file).names
+        return Labels.of(self.kept if has_labels else pd.DataFrame())
 
     @property
     def unordered(self) -> pd.Series:
@@ -76,12 +85,15 @@ class StoredScreen(FinishedFolder):
         among: Names | None = None,
         max_q: float | None = None,
         min_nhsic: float | None = None,
+        distinct_labels: bool = False,
     ) -> Filter:
+        if distinct_labels and not self.labels:
+            raise InputError("--distinct-labels needs labels. Give the screen --annotations.")
         if max_q is not None and not 0 <= max_q <= 1:
             raise InputError(f"max_q must lie between 0 and 1, and {max_q} does not.")
         second = None if among is None else self.numbered(among)
         first = second if involving is None else self.numbered(involving)
-        return Filter(first, second, max_q, min_nhsic)
+        return Filter(first, second, max_q, min_nhsic, self.labels if distinct_labels else None)
 
 
 def row_count(n: int) -> int:

@@ -6,6 +6,8 @@ from hsicscreen.results.stored import StoredScreen
 
 FRAGILE_MARK = "*"
 EXTRAPOLATED_MARK = "~"
+#: A longer label is a description, and would push the numbers out of sight.
+LABEL_WIDTH = 40
 
 _FORMATS = {
     "excess": ".3f",
@@ -34,6 +36,10 @@ def printable(name: object, width: int | None = None) -> str:
 def display(hits: pd.DataFrame) -> pd.DataFrame:
     """The rows of `Result.top` as text, for the terminal and the report."""
     shown = hits[["x", "y"]].map(printable)
+    for side in "yx":
+        if (labels := hits.get(f"{side}_label")) is not None and labels.notna().any():
+            cells = [printable(label, LABEL_WIDTH) for label in labels.fillna("–")]
+            shown.insert(shown.columns.get_loc(side) + 1, labels.name, cells)
     for column, spec in _FORMATS.items():
         if column in hits:
             cells = ["–" if pd.isna(cell) else format(cell, spec) for cell in hits[column]]

@@ -69,7 +69,9 @@ class Plots:
         if len(panels) < len(hits):
             raise InputError(f"{len(hits)} pairs need as many axes, and {len(panels)} were given.")
         for ax, row in zip(panels, hits.to_dict("records"), strict=False):
-            draw_pair(ax, values[[row["x"], row["y"]]]).set_title(caption(row), size="small")
+            draw_pair(ax, self._labelled(values[[row["x"], row["y"]]])).set_title(
+                caption(row), size="small"
+            )
         for ax in panels[len(hits) :]:
             say(ax, "" if len(hits) else "No pairs to show")
         return panels
@@ -80,6 +82,7 @@ class Plots:
             ends = best(self._result.stored, HEATMAP_VARIABLES**2, Filter(), STRONGEST, ["x", "y"])
             variables = pd.unique(ends.to_pandas().to_numpy().ravel())[:HEATMAP_VARIABLES]
         matrix = self._result.matrix("nhsic", variables)
+        matrix = self._labelled(self._labelled(matrix).T).T
         return draw_heatmap(ax or new_axes(7.5, 6.5), matrix, self._label)
 
     def versus_spearman(self, *, hits: pd.DataFrame | None = None, ax: Axes | None = None) -> Axes:
@@ -136,7 +139,13 @@ class Plots:
         """`hits`, or the pairs that `Result.top` selects, as a network."""
         hits = self._result.top(n, check=False, **selection) if hits is None else hits
         nonlinear = by_excess(self._result.stored).admits(hits)
-        return draw_network(ax or new_axes(9.0, 7.0), hits, nonlinear)
+        shown = self._result.stored.labels.shown([*hits["x"], *hits["y"]])
+        edges = hits.assign(x=hits["x"].map(shown), y=hits["y"].map(shown))
+        return draw_network(ax or new_axes(9.0, 7.0), edges, nonlinear)
 
     def _values(self, x: str, y: str, data: Any) -> pd.DataFrame:
-        return self._result.values([x, y], data=data)[[str(x), str(y)]]
+        return self._labelled(self._result.values([x, y], data=data)[[str(x), str(y)]])
+
+    def _labelled(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """With columns that go by the labels of their variables."""
+        return frame.rename(columns=self._result.stored.labels.shown(frame.columns))
