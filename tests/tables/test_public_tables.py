@@ -30,8 +30,8 @@ def test_an_old_h5ad_has_the_cells_and_genes_of_its_counts(read, data):
 
 
 def test_the_two_header_file_equals_its_clean_twin(read, data):
-    twin = read(data / "small/datasaurus.csv")
-    read(data / "small/datasaurus_two_header_rows.tsv").assert_same(twin)
+    twin = read(data / "small/datasaurus.csv", independent_samples=True)
+    read(data / "small/datasaurus_two_header_rows.tsv", independent_samples=True).assert_same(twin)
 
 
 def test_mouse_families_are_the_same_from_the_fam_file_and_the_sheet(read, data):

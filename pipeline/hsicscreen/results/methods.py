@@ -1,9 +1,13 @@
 """A paragraph for a paper, saying what this screen did."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
 from hsicscreen.results.text import printable
+from hsicscreen.settings.reading import GENOTYPES, ROWS
+from hsicscreen.settings.sampling import Sampling
 from hsicscreen.statistic.kernels import Kernel
 from hsicscreen.statistic.views import DEGREES, MULTISCALE
 from hsicscreen.store.manifest import Manifest
@@ -25,6 +29,7 @@ _NULLS = {
     "permutation": "up to {resamples:,} permutations of each pair",
     "bootstrap": "up to {resamples:,} independent bootstrap resamples of each pair's two variables",
 }
+_FROM_GENOTYPES = "kinship from the genotypes, leaving out the tested chromosome"
 _ADJUSTMENTS = {"bh": "Benjamini and Hochberg (1995)", "by": "Benjamini and Yekutieli (2001)"}
 
 
@@ -32,6 +37,7 @@ def methods_paragraph(manifest: Manifest, kept: pd.DataFrame) -> str:
     settings = manifest.settings
     kernel = f"{'ranked and ' if settings['ranks'] else ''}given {_kernel(manifest)}"
     covariates = ", ".join(map(printable, manifest.covariates or settings["covariates"]))
+    strata = " by ".join(map(printable, settings["strata"]))
     categorical, gaps = (
         (kept["kind"] == "categorical").any(),
         (kept["n"] < manifest.n_samples).any(),
@@ -44,9 +50,9 @@ def methods_paragraph(manifest: Manifest, kept: pd.DataFrame) -> str:
         _views() if manifest.has_views else f"Numeric variables were {kernel}.",
         categorical and "Categorical variables were given the delta kernel.",
         gaps and "Each pair used the samples observed in both variables; nothing was imputed.",
-        settings["strata"]
-        and f"Samples were compared only within levels of {' by '.join(settings['strata'])}.",
+        strata and f"Samples were compared only within levels of {strata}.",
         covariates and f"Kernel features were approximately adjusted for {covariates}.",
+        *_sampling(manifest.sampling),
         f"Effect sizes are normalised HSIC from the {manifest.estimator} estimator, computed"
         f" {'at full rank' if settings['exact'] else 'from low-rank kernel factors'}.",
         manifest.has_views and f"For these, numeric variables were {kernel}.",
@@ -56,6 +62,31 @@ def methods_paragraph(manifest: Manifest, kept: pd.DataFrame) -> str:
         f" and {manifest.n_discoveries:,} pairs had q ≤ {settings['alpha']:g}.",
     ]
     return " ".join(sentence for sentence in sentences if sentence)
+
+
+def _sampling(sampling: Sampling) -> Iterator[str]:
+    if sampling.subject:
+        yield (
+            f"The samples came from {sampling.n_subjects:,} subjects"
+            f" ({printable(sampling.subject)})."
+            " Dependence within subjects and between their means was tested together, by permuting"
+            " samples within subjects and subjects as wholes; a variable that was constant within"
+            " subjects was tested between them only."
+        )
+    if sampling.time:
+        order = "row order" if sampling.time == ROWS else f"order of {printable(sampling.time)}"
+        count = "a" if sampling.n_series == 1 else f"{sampling.n_series:,}"
+        yield (
+            f"The samples formed {count} time series, in {order}. Evident trends and seasons were"
+            " removed, and variables that wandered were replaced by their changes. For the test,"
+            " each feature was then replaced by its residual on its own lags, and samples were"
+            " permuted within stretches of time."
+        )
+    if sampling.kinship:
+        source = _FROM_GENOTYPES if sampling.kinship == GENOTYPES else "a given kinship matrix"
+        yield f"For the test, each feature was whitened by its fitted heritability and {source}."
+    if sampling.sex:
+        yield "Variants on the X chromosome were adjusted for sex."
 
 
 def _kernel(manifest: Manifest) -> str:

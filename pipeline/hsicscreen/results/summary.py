@@ -11,7 +11,7 @@ NAMES_SHOWN = 3
 
 def facts(manifest: Manifest, variables: pd.DataFrame) -> list[tuple[str, str]]:
     """The lines that the terminal, the notebook and the report all show."""
-    settings = manifest.settings
+    settings, sampling = manifest.settings, manifest.sampling
     shape = f"{manifest.n_samples:,} samples × {manifest.n_variables:,} variables"
     if manifest.n_left is not None:
         shape += f" ({manifest.n_left:,} against {manifest.n_variables - manifest.n_left:,})"
@@ -23,6 +23,7 @@ def facts(manifest: Manifest, variables: pd.DataFrame) -> list[tuple[str, str]]:
         )
     lines = {
         "Data": shape,
+        **({"Samples": printable(sampling.description)} if sampling.relates else {}),
         "Tests": tests,
         "Discoveries": (
             f"{manifest.n_discoveries:,} at q <= {settings['alpha']:g}"

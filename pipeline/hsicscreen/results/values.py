@@ -91,7 +91,10 @@ class RawValues:
         tables = {**self._in_memory, **given}
         tables |= {role: self._file(role) for role in self._inputs if role not in tables}
         table = tables.pop("table")
-        return read_variables(table, resolve(self._stored.manifest.settings | tables), names)
+        manifest = self._stored.manifest
+        # What the screen did not detect, as those of formats 1 and 2 could not, drops no sample.
+        plain = {} if manifest.sampling.relates else {"independent_samples": True}
+        return read_variables(table, resolve(manifest.settings | plain | tables), names)
 
     def _file(self, role: str) -> Location:
         from hsicscreen.tables import fingerprint

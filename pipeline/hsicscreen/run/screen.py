@@ -99,7 +99,7 @@ def _record_job(manifest: Manifest, job: Job, ingested: Ingested) -> None:
     manifest.n_samples, manifest.n_variables = study.n_samples, job.pairs.n_variables
     manifest.n_left, manifest.n_pairs = study.n_left, job.pairs.n_pairs
     manifest.notes, manifest.read_as = list(study.notes), list(study.read_as)
-    manifest.covariates = list(study.covariate_names)
+    manifest.covariates, manifest.sampling = list(study.covariate_names), study.sampling
     manifest.layout = {"block_edges": job.pairs.edges}
     if design.adjusts:
         manifest.freedom = round(design.freedom * (1 - design.projected_share))

@@ -41,18 +41,24 @@ class Settings(Resources, Testing, Reading):
             raise ValueError(f"--independent-samples contradicts --{self.relating[0]}")
         if "kinship" in self.relating[1:]:
             raise ValueError(f"--kinship cannot be combined with --{self.relating[0]}")
-        adjusted = "strata or covariates" if self.strata or self.covariates else ""
-        adjusted = adjusted or " and ".join(f"--{name}" for name in self.relating)
-        if self.estimator == "unbiased" and adjusted:
-            raise ValueError(
-                f"no estimator is unbiased with {adjusted};"
+        adjusted = ["strata or covariates"] * bool(self.strata or self.covariates)
+        adjusted += [f"--{name}" for name in self.relating]
+        if adjusted and (conflict := self.conflict_with(adjusted[0])):
+            raise ValueError(conflict)
+        return self
+
+    def conflict_with(self, adjustment: str) -> str | None:
+        """Why the estimator or the null cannot serve for samples that are adjusted, if so."""
+        if self.estimator == "unbiased":
+            return (
+                f"no estimator is unbiased with {adjustment};"
                 " use the biased estimator, which gives the same p-values"
             )
-        if self.null == "bootstrap" and adjusted:
-            raise ValueError(
-                f"the bootstrap does not hold its level with {adjusted}; use --null permutation"
+        if self.null == "bootstrap":
+            return (
+                f"the bootstrap does not hold its level with {adjustment}; use --null permutation"
             )
-        return self
+        return None
 
     def recorded(self) -> dict[str, Any]:
         """The settings that decide the rows, as JSON values. Tables go by their fingerprints."""

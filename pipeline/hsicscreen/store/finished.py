@@ -54,8 +54,9 @@ class FinishedFolder:
 
     @property
     def adjusts(self) -> bool:
-        """Whether the screen had strata or covariates."""
-        return bool(self.manifest.settings["strata"] or self.manifest.settings["covariates"])
+        """Whether the screen had strata, covariates, or samples that were not independent."""
+        settings = self.manifest.settings
+        return bool(settings["strata"] or settings["covariates"] or self.manifest.sampling.relates)
 
     def variables(self) -> pd.DataFrame:
         return self.frame("variables.parquet")

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 from hsicscreen.errors import InputError
 from hsicscreen.files import Location
 from hsicscreen.settings import resolve
+from hsicscreen.settings.sampling import Sampling
 from hsicscreen.store.atomic import atomic, sync
 from hsicscreen.store.contents import INCOMING, MANIFEST
 
@@ -61,6 +62,8 @@ class Manifest(BaseModel):
     read_as: list[str] = []
     #: The covariates by name, where `settings` may hold patterns.
     covariates: list[str] = []
+    #: Times, subjects, kinship and sex, whether `settings` names them or the tables showed them.
+    sampling: Sampling = Sampling()
     #: Degrees of freedom that strata and covariates leave the samples. None without either.
     freedom: int | None = None
     notes: list[str] = []

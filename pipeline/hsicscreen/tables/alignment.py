@@ -10,8 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
+from hsicscreen.settings import Settings
 from hsicscreen.tables.names import check_names, listed, matching
 from hsicscreen.tables.pedigrees import comparable_ids
+from hsicscreen.tables.subjects import rows_by_subject
 from hsicscreen.tables.table import Table
 
 #: IDs that were not recognised are looked for this far into a table.
@@ -28,17 +30,28 @@ class Alignment:
 
 
 def align(
-    tables: Sequence[Table], wanted: Sequence[Sequence[str]], meets: Sequence[np.ndarray]
+    tables: Sequence[Table],
+    wanted: Sequence[Sequence[str]],
+    meets: Sequence[np.ndarray],
+    settings: Settings,
 ) -> Alignment:
     """Match by ID where there are IDs, and otherwise by position in the first table.
 
     For each table, `wanted` holds --keep-samples, and `meets` the samples that --where keeps.
+    One of the screened tables may have several rows for each row of another.
     """
     first = anchor = tables[0]
     rows, notes, warnings = [np.arange(first.n_samples)], [], []
     for table in tables[1:]:
+        if (by_subject := rows_by_subject(first, table, settings)) is not None:
+            rows.append(np.r_[by_subject, -1][rows[0]])
+            continue
+        is_against = len(rows) == 1 and settings.against is not None
+        if is_against and (by_subject := rows_by_subject(table, first, settings)) is not None:
+            rows = [by_subject, np.arange(table.n_samples)]
+            continue
         if anchor.identifiers.ids is not None and table.identifiers.ids is not None:
-            rows.append(_by_id(anchor, table))
+            rows.append(np.r_[_by_id(anchor, table), -1][rows[0]])
             continue
         _check_positions(first, table)
         rows.append(rows[0])
@@ -67,14 +80,10 @@ def align(
         if not is_kept.all():
             notes.append(f"Samples left out by --{option}: {(~is_kept).sum():,}.")
         shared = shared[:, is_kept]
-    # Tables that were matched by their IDs have been refused for any repeat.
-    if first.identifiers.are_real and not any(table.identifiers.are_real for table in tables[1:]):
+    if first.identifiers.are_real and not settings.subject:
         ids = cast(pa.Array, first.identifiers.ids).take(shared[0]).drop_null()
         if n_repeated := pc.greater(ids.value_counts().field("counts"), 1).true_count:
-            notes.append(
-                f"{n_repeated:,} sample IDs occur more than once. The tests assume that rows are"
-                " independent, which repeated measurements are not."
-            )
+            notes.append(f"Sample IDs that occur more than once: {n_repeated:,}.")
     return Alignment(shared, tuple(notes), tuple(warnings))
 
 
@@ -148,7 +157,8 @@ def _by_id(anchor: Table, table: Table) -> np.ndarray:
         if len(repeats := np.flatnonzero(np.bincount(keys[keys >= 0]) > 1)):
             raise InputError(
                 f"{each.title} repeats the sample IDs {_shown(coded.dictionary.take(repeats))}, so"
-                " its samples cannot be matched. Keep one row for each."
+                " its samples cannot be matched. Keep one row for each. If the rows are repeated"
+                " measurements, and the other table has one for each subject, pass --subject NAME."
             )
     return rows
 

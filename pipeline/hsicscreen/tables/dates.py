@@ -1,11 +1,16 @@
-"""Dates and times of day, as text."""
+"""Dates, periods and times of day, as text."""
 
 import re
+import warnings
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+
+from hsicscreen.tables.numerals import matches
 
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = (
@@ -14,7 +19,48 @@ _DAY = (
 )
 _TIME = r"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?"
 WHEN = re.compile(rf"({_DAY})([ T].*)?|{_TIME}")
-_YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
+_YEAR = r"((?:1[6-9]|2[01])\d\d)"
+#: Weeks, months and quarters, and how to write the day on which each starts. As variables they are
+#: categories.
+_PERIODS = {
+    r"(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d": r"\1",
+    rf"{_YEAR}[-/Mm](0?[1-9]|1[0-2])": r"\1-\2-1",
+    rf"(0?[1-9]|1[0-2])[-/]{_YEAR}": r"\2-\1-1",
+    rf"{_YEAR}[- ]?[Qq]([1-4])": r"\1Q\2",
+    rf"[Qq]([1-4])[- ]{_YEAR}": r"\2Q\1",
+    rf"({_MONTH})[- ]{_YEAR}": r"1 \1 \2",
+    rf"{_YEAR}[- ]({_MONTH})": r"1 \2 \1",
+    rf"({_MONTH})-(\d\d)": r"1-\1-\2",
+}
+_DATE = "|".join([rf"({_DAY})([ T].*)?", *_PERIODS])
+_THREE_NUMBERS = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b"
+#: Day first, month first, and year first.
+_ORDERS = (r"\3-\2-\1", r"\3-\1-\2", r"\1-\2-\3")
+#: A year of two digits lies between 1969 and 2068, as in POSIX.
+_CENTURIES = {r"^(69|[7-9]\d)-": r"19\1-", r"^(\d\d)-": r"20\1-"}
+
+#: The cells that show whether a column may hold dates.
+FIRST_CELLS = 20
+#: Dates are looked for in this many columns that are not plain numbers.
+_SEARCHED_COLUMNS = 50
+
+
+def are_dates(text: pa.Array) -> np.ndarray:
+    """Which cells are days or periods. A time of day alone may as well be a duration."""
+    return matches(text, f"^({_DATE})$")
+
+
+def starts_with_dates(column: pa.Array) -> bool:
+    first = (column.dictionary if pa.types.is_dictionary(column.type) else column)[:FIRST_CELLS]
+    if first.type in (pa.string(), pa.large_string(), pa.string_view()):
+        return are_dates(first.cast(pa.string())).sum() > len(first) / 2
+    return pa.types.is_timestamp(first.type) or pa.types.is_date(first.type)
+
+
+def dated(is_plain: np.ndarray, column: Callable[[int], pa.Array]) -> tuple[int, ...]:
+    """The typed columns that start with dates. Those that `is_plain` hold numbers."""
+    searched = np.flatnonzero(~is_plain)[:_SEARCHED_COLUMNS].tolist()
+    return tuple(position for position in searched if starts_with_dates(column(position)))
 
 
 def to_seconds(text: pa.Array) -> np.ndarray | None:
@@ -27,15 +73,84 @@ def to_seconds(text: pa.Array) -> np.ndarray | None:
     >>> to_seconds(pa.array(["03/01/1970", "02/01/1970"])) is None
     True
     """
-    codes, words = pd.factorize(text.to_numpy(zero_copy_only=False))
-    dates = pd.Series([word if WHEN.fullmatch(word) else None for word in words], dtype=object)
-    dates = dates.str.replace(rf"^({_TIME})$", r"1970-01-01 \1", regex=True)
-    readings: list[pd.Series] = []
-    for order in (r"\3-\2-\1", r"\3-\1-\2"):
-        with suppress(ValueError):
-            iso = dates.str.replace(_YEAR_LAST, order, regex=True)
-            readings.append(pd.to_datetime(iso, format="ISO8601", utc=True))
-    if not readings or not readings[0].equals(readings[-1]):
+    readings = _readings(text)
+    return readings[0] if len(readings) == 1 else None
+
+
+def to_times(text: pa.Array) -> np.ndarray | None:
+    """As `to_seconds`, for dates that are a series: their order or spacing may settle a doubt.
+
+    Examples
+    --------
+    >>> to_times(pa.array(["11/1/1970", "12/1/1970", "1/1/1971"])) / 86400
+    array([304., 334., 365.])
+    """
+    readings = sorted(_readings(text), key=lambda times: (_n_turns(times), _unevenness(times)))
+    if not readings:
         return None
-    seconds = (readings[0] - pd.Timestamp("1970-01-01", tz="UTC")).dt.total_seconds()
-    return np.r_[seconds, np.nan][codes]
+    best = readings[0]
+    for other in readings[1:]:
+        is_same_order = np.array_equal(*(np.argsort(t, kind="stable") for t in (best, other)))
+        if not is_same_order and 2 * _n_turns(best) >= _n_turns(other):
+            return None
+    return best
+
+
+def unpacked(numbers: np.ndarray) -> np.ndarray:
+    """Dates such as 20240131 or 202401 in seconds, and any other numbers as they are."""
+    known = numbers[~np.isnan(numbers)]
+    for layout, unit in (("%Y%m%d", 10_000), ("%Y%m", 100)):
+        if ((known % 1 == 0) & (known > 1700 * unit) & (known < 2200 * unit)).all():
+            with suppress(ValueError):
+                text = pd.Series(numbers).astype("Int64").astype("string")
+                return _seconds(pd.to_datetime(text, format=layout, utc=True))
+    return numbers
+
+
+def _n_turns(times: np.ndarray) -> int:
+    steps = np.diff(times[~np.isnan(times)])
+    return min((steps > 0).sum(), (steps < 0).sum())
+
+
+def _unevenness(times: np.ndarray) -> float:
+    steps = np.diff(np.unique(times[~np.isnan(times)]))
+    return steps.std() / steps.mean() if len(steps) else 0.0
+
+
+def _readings(text: pa.Array) -> list[np.ndarray]:
+    """Each different way in which all the dates can be read. Other words become NaN."""
+    coded = text.dictionary_encode()
+    words = coded.dictionary
+    words = pc.if_else(matches(words, f"^({_DATE}|{_TIME})$"), words, None)
+    if not matches(words.drop_null(), r"^\d{4}-\d\d-\d\d($|[ T])").all():
+        whole = {f"^{period}$": start for period, start in _PERIODS.items()}
+        words = _rewritten(words, whole | {rf"^({_TIME})$": r"1970-01-01 \1"})
+    spellings = [words]
+    if matches(words, _THREE_NUMBERS).any():
+        spellings = [_rewritten(words, {_THREE_NUMBERS: order} | _CENTURIES) for order in _ORDERS]
+    readings: list[np.ndarray] = []
+    for seconds in map(_parsed, spellings):
+        if seconds is not None and not any(np.array_equal(seconds, r, True) for r in readings):
+            readings.append(seconds)
+    return [np.r_[seconds, np.nan][np.asarray(coded.indices.fill_null(-1))] for seconds in readings]
+
+
+def _rewritten(words: pa.Array, rules: dict[str, str]) -> pa.Array:
+    for pattern, replacement in rules.items():
+        words = pc.replace_substring_regex(words, pattern, replacement)
+    return words
+
+
+def _parsed(words: pa.Array) -> np.ndarray | None:
+    # pandas would put right a month beyond 12, or a year that stands last.
+    if matches(words, r"^\d{4}-(1[3-9]|[2-9]\d)-|^\d+-\d+-\d{4}").any():
+        return None
+    for layout in ("ISO8601", "mixed"):
+        # It warns of zones that it ignores, such as EST.
+        with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+            return _seconds(pd.to_datetime(words.to_pandas(), format=layout, utc=True))
+    return None
+
+
+def _seconds(dates: pd.Series) -> np.ndarray:
+    return (dates - pd.Timestamp("1970-01-01", tz="UTC")).dt.total_seconds().to_numpy()

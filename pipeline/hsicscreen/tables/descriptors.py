@@ -1,14 +1,29 @@
 """Columns that describe the samples: variables, annotations, index levels and IDs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow.types import is_temporal
 
 from hsicscreen.errors import InputError
+from hsicscreen.tables.dates import starts_with_dates, to_times, unpacked
 from hsicscreen.tables.formats.columnar import read_column
-from hsicscreen.tables.kinds import CATEGORICAL, DATE, MAX_CATEGORIES, NUMERIC, TOO_MANY_CATEGORIES
+from hsicscreen.tables.identifiers import is_blank
+from hsicscreen.tables.kinds import (
+    CATEGORICAL,
+    DATE,
+    MAX_CATEGORIES,
+    NUMERIC,
+    TEXT,
+    TOO_MANY_CATEGORIES,
+)
 from hsicscreen.tables.names import find
+from hsicscreen.tables.numerals import is_placeholder, matches
 from hsicscreen.tables.pieces import to_dense
 from hsicscreen.tables.table import RawBatch, Table
 from hsicscreen.tables.variables import Batch, View, check_variables
@@ -18,6 +33,24 @@ UNNAMED_INDEX = "index"
 
 
 @dataclass(frozen=True)
+class Sources:
+    """Where the columns that describe the matched samples are looked for."""
+
+    #: Those of --samples, of the screened tables, and of what their formats say about samples.
+    sheets: Sequence[View]
+    screened: Sequence[View]
+    own_sheets: Sequence[View]
+    #: The `keys_of` each table.
+    keys: Sequence[View]
+    #: The genotypes of a scan against traits.
+    scanned: View | None = None
+
+    @property
+    def views(self) -> list[View]:
+        return [*self.sheets, *self.screened, *self.own_sheets, *self.keys]
+
+
+@dataclass(frozen=True, eq=False)
 class Descriptor:
     """One column, read in whichever way its use calls for. Gaps are NaN."""
 
@@ -36,28 +69,58 @@ class Descriptor:
         """As it comes, or as one `kind`, with any faults unreported."""
         return self.view.read(np.array([self.position]), kind)
 
+    @property
+    def is_spoken_for(self) -> bool:
+        """Whether an option gives it a use, which no default may then take from it."""
+        settings = self.view.settings
+        uses = [*settings.design_names, *settings.target, *settings.numeric]
+        return bool(find(np.array([self.name]), uses))
+
+    @cached_property
+    def coded(self) -> Batch:
+        return self.read(CATEGORICAL)
+
+    @property
+    def repeats(self) -> bool:
+        return len(self.coded.labels[0]) < np.isfinite(self.coded.values[0]).sum()
+
+    @property
+    def text(self) -> pa.Array:
+        """Each sample's label."""
+        codes = pa.array(self.coded.values[0], from_pandas=True).cast(pa.int64())
+        return pa.array(self.coded.labels[0], pa.string()).take(codes)
+
     def labels(self) -> np.ndarray:
         """Codes from 0, however many."""
-        return self._checked(self.read(CATEGORICAL))
+        return self._checked(self.coded)
 
+    @cached_property
     def times(self) -> np.ndarray:
         """Numbers as they are, and dates as seconds."""
-        batch = self.read()
-        if batch.kinds[0] == NUMERIC:
-            return self._checked(batch)
-        times = self._checked(self.read(NUMERIC))
-        if batch.kinds[0] != DATE and np.isnan(times).sum() > np.isnan(batch.values).sum():
-            raise InputError(
-                f"{self.title} holds neither numbers nor dates, so it cannot be the time. Write"
-                " dates like 2024-01-31, or sort the table and pass --time rows."
-            )
-        return times
+        block = self.view.table.read(np.array([self.position]))
+        words = block.words.get(0, pa.nulls(self.view.table.n_samples, pa.string()))
+        is_word = np.isnan(to_dense(block.numbers)[0]) & ~np.asarray(is_placeholder(words))
+        words = pc.if_else(is_word, words, None).take(self.view.rows)
+        if words.null_count == len(words):
+            return unpacked(self._checked(self.read(NUMERIC)))
+        if (times := to_times(words)) is None:
+            fault = "has dates that cannot be read in just one way"
+        elif len(strays := np.flatnonzero(np.isnan(times) & np.asarray(words.is_valid()))):
+            stray = f"{words[strays[0]].as_py()[:40]!r} ({self.view.locate(strays[0])})"
+            fault = f"holds {stray}, which is neither a number nor a date"
+        else:
+            return times
+        raise InputError(
+            f"{self.title} {fault}. Write dates like 2024-01-31, or list what marks a gap in"
+            " --missing. For a series, you may also sort the table and pass --time rows."
+        )
 
     def covariate(self) -> tuple[np.ndarray, bool]:
         """Its values, and whether they are the codes of categories."""
         batch = self.read()
-        if (kind := batch.kinds[0]) == DATE:
-            return self.times(), False
+        kind = batch.kinds[0]
+        if kind == DATE or (kind == TEXT and self.position in self.view.table.dates):
+            return self.times, False
         values = self._checked(batch)
         if len(batch.labels.get(0, ())) > MAX_CATEGORIES:
             raise InputError(f"{self.title} {TOO_MANY_CATEGORIES}")
@@ -97,15 +160,37 @@ def look_up_one(option: str, name: str, views: Sequence[View]) -> Descriptor:
     return first
 
 
+def named_like(pattern: str, views: Sequence[View]) -> Iterator[Descriptor]:
+    for view in views:
+        if view.table.has_header and not view.table.holds_genotypes:
+            is_named = matches(pa.array(view.names, pa.string()), f"^({pattern})$")
+            yield from (Descriptor(view, position) for position in view.table.positions[is_named])
+
+
+def crossed(columns: Sequence[Descriptor]) -> np.ndarray | None:
+    """A code for each combination of labels, and NaN where any is missing."""
+    codes = None
+    for labels in (column.labels() for column in columns):
+        if codes is not None:
+            combined = pd.factorize(codes * len(labels) + labels)[0]
+            labels = np.where(combined < 0, np.nan, combined)
+        codes = labels
+    return codes
+
+
 def keys_of(view: View) -> View:
     """The levels of a table's index and its IDs, as a table of their own."""
     table, found = view.table, view.table.identifiers
-    unnamed = UNNAMED_INDEX if len(found.levels) == 1 else "level_{}"
-    keys = {name or unnamed.format(k): level for k, (name, level) in enumerate(found.levels)}
+    levels = found.levels
+    unnamed = UNNAMED_INDEX if len(levels) == 1 else "level_{}"
+    keys = {name or unnamed.format(k): level for k, (name, level) in enumerate(levels)}
+    if len(levels) == 1 and not levels[0][0] and pa.types.is_integer(levels[0][1].type):
+        keys = {}  # Row numbers, which repeat after a concat.
     # The header of a turned table has no name, and the levels of an index have their own.
     is_column = found.column is not None and found.column in table.names
-    if found.ids is not None and (is_column or not keys):
-        keys.setdefault((is_column and found.column) or UNNAMED_INDEX, found.ids)
+    if found.are_real and (is_column or not keys):
+        name = found.column if is_column and not is_blank(str(found.column)) else UNNAMED_INDEX
+        keys.setdefault(str(name), found.ids)
     arrays = list(keys.values())
 
     def source(positions: np.ndarray) -> RawBatch:
@@ -116,4 +201,5 @@ def keys_of(view: View) -> View:
 
     names, positions = np.array(list(keys), object), np.arange(len(keys))
     own = Table(table.title, names, positions, table.n_samples, source, locate=table.locate)
-    return replace(view, table=own)
+    dates = [k for k, key in enumerate(arrays) if is_temporal(key.type) or starts_with_dates(key)]
+    return replace(view, table=replace(own, dates=tuple(dates)))

@@ -1,7 +1,6 @@
-"""Strata, covariates, times and subjects: finding them, and the samples that have them."""
+"""Strata, covariates, times and subjects: their values, and the samples that have them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,9 +8,16 @@ import pandas as pd
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
 from hsicscreen.settings.reading import ROWS
+from hsicscreen.settings.sampling import Sampling
 from hsicscreen.statistic.relations import Relations
-from hsicscreen.tables.descriptors import Descriptor, look_up, look_up_one
-from hsicscreen.tables.variables import View
+from hsicscreen.tables.descriptors import Sources, crossed, look_up
+from hsicscreen.tables.links import Links, find_links
+from hsicscreen.tables.relatives import maleness
+
+#: Up to this many subjects have too few orders for a p-value below 0.001.
+_FEW_SUBJECTS = 6
+#: An index of dates may have this share of repeats, as when clocks go back, and be one series.
+_RARE_REPEATS = 0.1
 
 
 @dataclass(frozen=True)
@@ -21,31 +27,29 @@ class DesignColumns:
     strata: np.ndarray | None
     covariates: np.ndarray | None
     covariate_is_categorical: tuple[bool, ...]
+    #: All but a matrix of kinship, which is dear to read.
     relations: Relations
+    sampling: Sampling
+    #: Dates that were not taken for the time, by name.
+    dates: dict[str, np.ndarray]
     #: The names of the columns that were used, by the reason to leave them out of the screen.
     used: dict[str, list[str]]
     notes: tuple[str, ...]
 
 
-def read_design(views: Sequence[View], rows: np.ndarray, settings: Settings) -> DesignColumns:
-    """Look each name up in the first of `views` that has it. `rows` are the first table's."""
-    strata = look_up("strata", settings.strata, views)
-    covariates = look_up("covariates", settings.covariates, views)
-    subjects = [look_up_one("subject", settings.subject, views)] if settings.subject else []
-    name = settings.time
-    times = [look_up_one("time", name, views)] if name and name != ROWS else []
-
-    stratum, subject = crossed(strata), crossed(subjects)
-    time = times[0].times() if times else rows.astype(np.float64) if name else None
-    read = [column.covariate() for column in covariates]
-    is_kept, notes = _complete(
-        len(rows),
-        {
-            "a stratum or a covariate": [stratum, *(values for values, _ in read)],
-            "a time": [time],
-            "a subject": [subject],
-        },
-    )
+def read_design(sources: Sources, settings: Settings) -> DesignColumns:
+    strata = look_up("strata", settings.strata, sources.views)
+    covariates = look_up("covariates", settings.covariates, sources.views)
+    stratum, read = crossed(strata), [column.covariate() for column in covariates]
+    links = find_links(sources, stratum, settings)
+    n, subject = len(sources.views[0].rows), crossed(links.subjects)
+    time = links.time.times if links.time else np.arange(float(n)) if settings.time else None
+    needs = {
+        "a stratum or a covariate": [stratum, *(values for values, _ in read)],
+        "a time": [time],
+        "a subject": [subject],
+    }
+    is_kept, notes = _complete(n, needs)
     if stratum is not None:
         codes = pd.factorize(stratum[is_kept])[0]
         is_alone = np.bincount(codes)[codes] == 1
@@ -54,33 +58,39 @@ def read_design(views: Sequence[View], rows: np.ndarray, settings: Settings) -> 
             notes.append(f"Samples dropped for being alone in their stratum: {is_alone.sum():,}.")
 
     stratum, subject = _codes(stratum, is_kept), _codes(subject, is_kept)
-    relations = Relations(subject=subject)
+    sex = links.sex and maleness(links.sex)
+    relations = Relations(
+        subject=subject,
+        kinship_from_genotypes=links.by_genotypes,
+        sex=None if sex is None else sex[is_kept],
+    )
     if time is not None:
         series = stratum if subject is None else subject
-        relations = Relations(time[is_kept], series, subject)
-        _check_no_repeats(relations, settings)
+        relations = _distinct_times(replace(relations, time=time[is_kept], series=series), links)
+    sampling = _recorded(relations, links, settings)
+    if 0 < sampling.n_subjects <= _FEW_SUBJECTS:
+        notes.append(
+            f"With only {sampling.n_subjects} subjects, a variable that is constant within them can"
+            " hardly reach significance."
+        )
     matrix = [_codes(values, is_kept) if is_coded else values[is_kept] for values, is_coded in read]
-    used = {"strata": strata, "a covariate": covariates, "the time": times, "the subject": subjects}
+    used = {
+        "strata": strata,
+        "a covariate": covariates,
+        "the time": filter(None, [links.time]),
+        "the subject": links.subjects,
+    }
     return DesignColumns(
         is_kept=is_kept,
         strata=stratum,
         covariates=np.array(matrix, np.float64).T.copy() if covariates else None,
         covariate_is_categorical=tuple(is_coded for _, is_coded in read),
         relations=relations,
+        sampling=sampling,
+        dates={column.name: column.times[is_kept] for column in links.dates},
         used={f"used as {use}": [each.name for each in columns] for use, columns in used.items()},
-        notes=tuple(notes),
+        notes=(*notes, *links.notes),
     )
-
-
-def crossed(columns: Sequence[Descriptor]) -> np.ndarray | None:
-    """A code for each combination of labels, and NaN where any is missing."""
-    codes = None
-    for labels in (column.labels() for column in columns):
-        if codes is not None:
-            combined = pd.factorize(codes * len(labels) + labels)[0]
-            labels = np.where(combined < 0, np.nan, combined)
-        codes = labels
-    return codes
 
 
 def _codes(labels: np.ndarray | None, is_kept: np.ndarray) -> np.ndarray | None:
@@ -99,14 +109,44 @@ def _complete(n: int, needs: dict[str, list[np.ndarray | None]]) -> tuple[np.nda
     return is_kept, notes
 
 
-def _check_no_repeats(relations: Relations, settings: Settings) -> None:
+def _distinct_times(relations: Relations, links: Links) -> Relations:
+    """Refuse times that repeat within a series, unless they are a few in an index."""
     moments = pd.DataFrame({"time": relations.time, "series": relations.series})
-    if not (n_repeats := moments.duplicated().sum()):
-        return
-    where = " of their subject" if settings.subject else " of their stratum" * bool(settings.strata)
+    if links.time is None or not (n_repeats := moments.duplicated().sum()):
+        return relations
+    is_detected = "time" in links.detected
+    if is_detected and n_repeats <= _RARE_REPEATS * len(moments):
+        links.notes.append(
+            f"Samples that repeat a time, and follow it in row order: {n_repeats:,}."
+        )
+        copy = moments.groupby(["time", "series"], dropna=False).cumcount()
+        step = np.diff(np.unique(moments["time"])).min(initial=np.inf)
+        return replace(
+            relations, time=(moments["time"] + step * copy / (copy.max() + 1)).to_numpy()
+        )
+    group = "subject" if links.subjects else "stratum"
     raise InputError(
-        f"{n_repeats:,} samples have the same {settings.time!r} as another{where}, so they have no"
-        " order in time. If several series run side by side, name the column that tells them apart"
-        " in --subject. Otherwise keep or average one row for each time, or sort the table and pass"
-        f" --time {ROWS}."
+        f"{n_repeats:,} samples have the same {links.time.name!r} as another"
+        + ("" if relations.series is None else f" of their {group}")
+        + ", so they have no order in time. If several series run side by side, name the column"
+        " that tells them apart in --subject. Otherwise keep or average one row for each time, or"
+        f" sort the table and pass --time {ROWS}."
+        + " If the samples are no series, pass --independent-samples."
+        * is_detected
+    )
+
+
+def _recorded(relations: Relations, links: Links, settings: Settings) -> Sampling:
+    def count(codes: np.ndarray | None) -> int:
+        return 0 if codes is None else int(codes.max(initial=-1)) + 1
+
+    is_given = "kinship" in settings.tables
+    return Sampling(
+        time=links.time.name if links.time else settings.time,
+        n_series=0 if relations.time is None else max(1, count(relations.series)),
+        subject=", ".join(column.name for column in links.subjects) or None,
+        n_subjects=count(relations.subject),
+        kinship="genotypes" if links.by_genotypes else "matrix" if is_given else None,
+        sex=links.sex.name if links.sex else None,
+        detected=tuple(links.detected),
     )

@@ -33,6 +33,10 @@ _MOSTLY_DISTINCT = 0.9
 _PEDIGREE_REACH = 100
 
 
+def is_blank(name: str) -> bool:
+    return bool(_BLANK.fullmatch(name))
+
+
 def names_ids(name: str) -> bool:
     return any(pattern.fullmatch(name) for pattern in (_BLANK, _CERTAIN, _LIKELY))
 
@@ -80,7 +84,7 @@ def identify(
     columns = {} if index is None else {INDEX: (index[0], as_ids(index[1]))}
     columns |= read(candidates(table.names, table.positions, settings))
     if (chosen := _choose(columns, settings)) is None:
-        spare = {name: text for name, text in columns.values() if _is_mostly_distinct(text)}
+        spare = {name: text for name, text in columns.values() if is_mostly_distinct(text)}
         return replace(table, identifiers=replace(found, spare=spare))
     if numbering := [position for position, column in columns.items() if _is_numbering(*column)]:
         found = replace(found, numbering=columns[numbering[0]][1])
@@ -114,7 +118,7 @@ def _choose(columns: Mapping[int, Named], settings: Settings) -> int | None:
     for position, (name, text) in columns.items():
         if _is_numbering(name, text):
             fallback = position
-        elif fallback is not None and not _is_mostly_distinct(text):
+        elif fallback is not None and not is_mostly_distinct(text):
             continue
         elif position == INDEX or _is_called_id(name, text):
             return position
@@ -127,14 +131,14 @@ def _choose(columns: Mapping[int, Named], settings: Settings) -> int | None:
 def _is_called_id(name: str, text: pa.Array) -> bool:
     if _BLANK.fullmatch(name) or _CERTAIN.fullmatch(name):
         return True
-    return bool(_LIKELY.fullmatch(name)) and _is_mostly_distinct(text) and not _has_fractions(text)
+    return bool(_LIKELY.fullmatch(name)) and is_mostly_distinct(text) and not _has_fractions(text)
 
 
 def _is_numbering(name: str, text: pa.Array) -> bool:
     return bool(_BLANK.fullmatch(name) and matches(text, r"^(0|[1-9]\d*)$").all())
 
 
-def _is_mostly_distinct(text: pa.Array) -> bool:
+def is_mostly_distinct(text: pa.Array) -> bool:
     return n_distinct(text) >= _MOSTLY_DISTINCT * len(text)
 
 

@@ -18,6 +18,7 @@ from hsicscreen.tables.kinds import CATEGORICAL
 from hsicscreen.tables.labels import decode
 from hsicscreen.tables.names import listed
 from hsicscreen.tables.pieces import StoredValues, to_dense
+from hsicscreen.tables.serial import refuse_serial
 from hsicscreen.tables.study import Study
 from hsicscreen.tables.variables import Batch
 
@@ -37,7 +38,7 @@ def ingest(table: Any, settings: Settings, directory: Location) -> Study:
     for side, listing in zip(sides, listings, strict=True):
         _check_enough_kept(side, listing, needed=2 if len(sides) == 1 else 1)
     lost = listings[-1].dropna(subset="left_out").itertuples() if sides[-1].is_target else ()
-    return Study(
+    study = Study(
         variables=joined(listings),
         values=values,
         n_samples=n_samples,
@@ -47,10 +48,14 @@ def ingest(table: Any, settings: Settings, directory: Location) -> Study:
         covariate_is_categorical=design.covariate_is_categorical,
         covariate_names=tuple(design.used["used as a covariate"]),
         relations=relations,
+        sampling=design.sampling,
         read_as=inputs.read_as,
         notes=(*inputs.notes, *(f"The target {t.name!r} is left out: {t.left_out}." for t in lost)),
         warnings=inputs.warnings,
     )
+    if not settings.independent_samples:
+        refuse_serial(study, design.dates)
+    return study
 
 
 def read_variables(table: Any, settings: Settings, names: Sequence[str]) -> pd.DataFrame:

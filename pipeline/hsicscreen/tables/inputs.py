@@ -16,10 +16,10 @@ from hsicscreen.statistic.relations import Relations
 from hsicscreen.tables.alignment import align
 from hsicscreen.tables.annotations import flags_of, with_annotations
 from hsicscreen.tables.conditions import meeting, without_unwanted_repeats
-from hsicscreen.tables.descriptors import keys_of
+from hsicscreen.tables.descriptors import Sources, keys_of
 from hsicscreen.tables.design import DesignColumns, read_design
 from hsicscreen.tables.formats import open_table
-from hsicscreen.tables.kinship import check_related_size, read_matrix
+from hsicscreen.tables.kinship import check_related_size, open_kinship, read_matrix
 from hsicscreen.tables.names import check_names, counted, distinct, find, listed, matching
 from hsicscreen.tables.pedigrees import with_pedigrees
 from hsicscreen.tables.sheets import upright_sheet
@@ -56,36 +56,41 @@ class MatchedTables:
     def relations(self) -> Relations:
         if self.kinship is None:
             return self.design.relations
-        matrix = read_matrix(self.kinship.table, self.kinship.rows[self.design.is_kept])
+        matrix = read_matrix(replace(self.kinship, rows=self.kinship.rows[self.design.is_kept]))
         return replace(self.design.relations, kinship=matrix)
 
 
 def open_inputs(given: Any, settings: Settings, scratch: Path) -> MatchedTables:
     by_role = _open_tables(given, settings, scratch)
     annotations = by_role.pop("annotations", None)
-    tables, annotated_as = with_annotations(
-        with_pedigrees([*by_role.values()], settings), annotations
-    )
+    tables, annotated_as = with_annotations([*by_role.values()], annotations)
     _check_id_column(tables, settings.id_column)
     for role, table in zip(by_role, tables, strict=True):
         _check_id_column([table], settings.layout_of(role).get("id_column"))
     meets = meeting(dict(zip(by_role, tables, strict=True)), settings)
     tables = list(map(without_unwanted_repeats, tables, meets))
-    alignment = align(tables, [settings.for_table(role).keep_samples for role in by_role], meets)
+    alignment = align(
+        tables, [settings.for_table(role).keep_samples for role in by_role], meets, settings
+    )
     views = [View(t, rows, settings) for t, rows in zip(tables, alignment.rows, strict=True)]
     n_screened = 1 if settings.against is None else 2
     kinship = views.pop() if "kinship" in by_role else None
     screened, sheets = views[:n_screened], views[n_screened:]
     own_sheets = [replace(v, table=v.table.own_sheet) for v in views if v.table.own_sheet]
-    searched = [*sheets, *screened, *own_sheets, *map(keys_of, views)]
-    warnings = (*alignment.warnings, *_check_options(searched, settings))
-    design = read_design(searched, views[0].rows, settings)
-    if "kinship" in settings.relating:
-        check_related_size(tables[0].title, design.is_kept.sum())
-    if settings.computes_kinship:
-        if not any(view.table.holds_genotypes for view in screened):
-            raise InputError("--kinship genotypes needs a table of genotypes, such as PLINK's.")
-        design = replace(design, relations=Relations(kinship_from_genotypes=True))
+    sources = Sources(sheets, screened, own_sheets, list(map(keys_of, views)))
+    warnings = (*alignment.warnings, *_check_options(sources.views, settings))
+    sides = _sides(screened, [*sheets, *own_sheets], settings)
+    genotypes = [side.view for side in sides if side.view.table.holds_genotypes]
+    if settings.computes_kinship and not genotypes:
+        raise InputError("--kinship genotypes needs a table of genotypes, such as PLINK's.")
+    if len(sides) == 2 and len(genotypes) == 1:
+        sources = replace(sources, scanned=genotypes[0])
+    design = read_design(sources, settings)
+    if design.sampling.kinship:
+        check_related_size((genotypes or views)[0].table.title, design.is_kept.sum())
+    found = f"what the tables show: {design.sampling.description}"
+    if design.sampling.detected and (conflict := settings.conflict_with(found)):
+        raise InputError(f"Bad settings: {conflict}, or pass --independent-samples.")
 
     notes = (*(note for table in tables for note in table.notes), *alignment.notes, *design.notes)
     if (n_kept := design.is_kept.sum()) < settings.min_samples:
@@ -95,17 +100,19 @@ def open_inputs(given: Any, settings: Settings, scratch: Path) -> MatchedTables:
         )
     sides = [
         replace(side, view=replace(side.view, rows=side.view.rows[design.is_kept]))
-        for side in _sides(screened, [*sheets, *own_sheets], settings)
+        for side in sides
     ]
     read_as = (*map(_read_as, tables), *annotated_as)
     return MatchedTables(sides, design, read_as, notes, warnings, kinship)
 
 
 def _open_tables(given: Any, settings: Settings, scratch: Path) -> dict[str, Table]:
-    def opened(table: Any, role: str, variables_in: str) -> Table:
+    def request(table: Any, role: str, variables_in: str) -> Request:
         title = (location(table).name or str(table)) if is_path(table) else f"`{role}`"
-        request = Request(title, settings.for_table(role), scratch, role, variables_in)
-        return open_table(table, request)
+        return Request(title, settings.for_table(role), scratch, role, variables_in)
+
+    def opened(table: Any, role: str, variables_in: str) -> Table:
+        return open_table(table, request(table, role, variables_in))
 
     for role in TABLE_SETTINGS:
         if settings.layout_of(role) and getattr(settings, role) is None:
@@ -117,8 +124,10 @@ def _open_tables(given: Any, settings: Settings, scratch: Path) -> dict[str, Tab
     if settings.samples is not None:
         open_sheet = partial(opened, settings.samples, "samples")
         tables["samples"] = upright_sheet(open_sheet, list(tables.values()), settings)
+    tables = dict(zip(tables, with_pedigrees(list(tables.values()), settings), strict=True))
     if "kinship" in settings.tables:
-        tables["kinship"] = opened(settings.kinship, "kinship", "columns")
+        asked = request(settings.kinship, "kinship", "columns")
+        tables["kinship"] = open_kinship(settings.kinship, asked, list(tables.values()))
     if settings.annotations is not None:
         tables["annotations"] = opened(settings.annotations, "annotations", "columns")
     return tables

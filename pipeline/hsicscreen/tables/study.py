@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
+from hsicscreen.settings.sampling import Sampling
 from hsicscreen.statistic.relations import Relations
 from hsicscreen.tables.pieces import StoredValues
 
@@ -48,6 +49,7 @@ class Study:
     covariate_is_categorical: tuple[bool, ...]
     covariate_names: tuple[str, ...]
     relations: Relations
+    sampling: Sampling
     #: For each table, what was taken for IDs, samples and annotations.
     read_as: tuple[str, ...]
     #: Sentences for the summary, such as samples dropped or matched by position. They hold no

@@ -117,6 +117,8 @@ class Table:
     own_sheet: "Table | None" = None
     #: What is known about the variables: a row for each name. `Study.variables` has the columns.
     annotations: pd.DataFrame | None = None
+    #: The columns of `source` that start with dates, as far as the format shows that cheaply.
+    dates: tuple[int, ...] = ()
     #: How many columns come before the samples, if the format says so.
     n_leading: int | None = None
     #: Which columns were taken for what, if the table was turned. It shows no sample's ID.

@@ -15,6 +15,7 @@ from hsicscreen.tables.formats import (
     partitions,
     phenotypes,
     plink,
+    relationships,
     singlecell,
     vcf,
     zarrs,
@@ -43,6 +44,10 @@ _READERS = {
 }
 
 
+def is_text(path: Location) -> bool:
+    return _reader_of(path) is delimited.read_text
+
+
 def resolve_table(given: Any) -> Any:
     """The path or the object that a table is read from. What cannot be read is refused."""
     if not is_path(given):
@@ -51,7 +56,7 @@ def resolve_table(given: Any) -> Any:
     path = resolve_path(given)
     if zarrs.is_zarr(path):
         return path
-    if path.is_dir() or _reader_of(path) is delimited.read_text:
+    if path.is_dir() or is_text(path):
         foreign.refuse(path)
     if path.is_dir() and not columnar.parquet_files(path):
         raise InputError(f"The folder {path} holds neither Parquet files nor a 10x matrix.mtx.")
@@ -80,6 +85,8 @@ def files_of(path: Location) -> list[Location]:
     reader = _reader_of(path)
     if reader in (plink.read_bed, plink.read_pgen):
         return [path, *plink.companions(path)]
+    if reader is relationships.read_relationship:
+        return [path, *relationships.companions(path)]
     if reader is singlecell.read_10x_mtx:
         return [path, *singlecell.companions(path)]
     return [path]
@@ -113,6 +120,8 @@ def _reader_of(table: Any) -> Any:
         return chunks.read_chunks
     if not isinstance(table, Location):
         return singlecell.read_anndata if singlecell.is_anndata(table) else frames.reader_of(table)
+    if relationships.is_relationship(table):
+        return relationships.read_relationship
     if table.is_dir() or columnar.is_parquet(table):
         return columnar.read_parquet
     suffix = ".mtx" if table.name.lower().endswith(".mtx.gz") else table.suffix.lower()

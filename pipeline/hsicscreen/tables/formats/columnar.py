@@ -1,5 +1,6 @@
 """Parquet, Feather and other Arrow data."""
 
+import json
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -8,12 +9,14 @@ from typing import Any
 from uuid import UUID
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
 from hsicscreen.files import Location
 from hsicscreen.settings import Settings
+from hsicscreen.tables.dates import dated
 from hsicscreen.tables.identifiers import Named, identify, whole_numbers
 from hsicscreen.tables.kinds import CATEGORICAL, DATE, OTHER
 from hsicscreen.tables.names import as_names
@@ -22,6 +25,7 @@ from hsicscreen.tables.table import Column, Identifiers, RawBatch, Request, Tabl
 
 #: Types that Arrow turns into a matrix with no Python for each column.
 _PLAIN = {pa.from_numpy_dtype(code).id for code in "bhiqBHIQfd"}
+_PERIOD = "pandas.period"
 _SUFFIXES = (".parquet", ".pq", ".parq")
 #: By default Thrift stops at the footer of a few hundred thousand columns.
 _FOOTER_LIMITS = dict.fromkeys(
@@ -144,11 +148,11 @@ def _table(
             numbers = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
         return with_digits(numbers, lambda row: part.column(int(plain[row])).chunk(0)).among(
             is_plain[positions],
-            lambda row: read_column(part.column(row).combine_chunks(), request.settings),
+            lambda row: read_column(_column(part, row), request.settings),
         )
 
     def column(position: int) -> pa.Array:
-        return columns([int(position)]).column(0).combine_chunks()
+        return _column(columns([int(position)]), 0)
 
     # pandas stores an index after the columns.
     names, stored = as_names(schema.names), (schema.pandas_metadata or {}).get("index_columns", [])
@@ -158,7 +162,23 @@ def _table(
     if len(values) == n_rows:
         index = [(name, pa.array(values))]
     table = Table(request.title, names, np.delete(np.arange(len(names)), levels), n_rows, source)
+    table = replace(table, dates=dated(is_plain, column))
     return identify_typed(table, column, index, request.settings)
+
+
+def _column(table: pa.Table, position: int) -> pa.Array:
+    """pandas stores periods as counts, which become the times at which they start."""
+    column, field = table.column(position).combine_chunks(), table.field(position)
+    # The type is an extension only once pandas has registered it.
+    about = field.metadata or {}
+    if isinstance(column, pa.ExtensionArray) and column.type.extension_name == _PERIOD:
+        column, frequency = column.storage, column.type.freq
+    elif about.get(b"ARROW:extension:name") == _PERIOD.encode():
+        frequency = json.loads(about[b"ARROW:extension:metadata"])["freq"]
+    else:
+        return column
+    counts = np.asarray(column.fill_null(pd.NaT.value))
+    return pa.array(pd.PeriodIndex.from_ordinals(counts, freq=frequency).to_timestamp())
 
 
 def identify_typed(

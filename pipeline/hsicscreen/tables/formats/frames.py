@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hsicscreen.errors import InputError
+from hsicscreen.tables.dates import FIRST_CELLS, dated
 from hsicscreen.tables.formats.columnar import identify_typed, read_arrow, read_column, with_digits
 from hsicscreen.tables.identifiers import Named
 from hsicscreen.tables.names import as_names
@@ -113,7 +114,8 @@ def frame_columns(frame: pd.DataFrame, request: Request) -> Table:
             lambda row: read_column(to_arrow(frame.iloc[:, positions[row]]), request.settings),
         )
 
-    return named(frame.columns, len(frame), source, request)
+    dates = dated(is_plain, lambda k: to_arrow(frame.iloc[:FIRST_CELLS, k]))
+    return replace(named(frame.columns, len(frame), source, request), dates=dates)
 
 
 def named(

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
+from hsicscreen.tables.dates import are_dates
 from hsicscreen.tables.formats.footers import ends_with_sums, footer_lines
 from hsicscreen.tables.formats.layout import GridLayout, find_layout
 from hsicscreen.tables.formats.rows import Rows
@@ -19,6 +20,8 @@ from hsicscreen.tables.table import Column, RawBatch, Request, Table, check_size
 
 #: To skip more lines than this that do not fit would be to lose data, not to tidy it.
 _ADVISED_LINES = 10
+#: The rows that show which columns may hold dates. Each may have a million cells.
+_DATED_ROWS = 3
 
 
 def read_grid(
@@ -55,6 +58,7 @@ def read_grid(
         grid,
         has_header=layout.has_header,
         locate=lambda sample: request.at(lines[sample]),
+        dates=grid.dates,
         n_leading=layout.n_leading,
         notes=tuple(notes),
     )
@@ -89,8 +93,14 @@ class _Grid:
         self._asked_of_rows = asked if is_turned else ()
         self._are_label_rows: list[np.ndarray] = []
         self.lines: list[np.ndarray] = []
+        self._positions = positions
+        self.dates: tuple[int, ...] = ()
 
     def append(self, rows: Rows) -> None:
+        if len(rows) and not any(map(len, self.lines)):
+            first = rows.where(np.arange(len(rows)) < _DATED_ROWS).columns(self._positions)
+            is_dated = are_dates(first).reshape(-1, len(self._positions)).any(axis=0)
+            self.dates = tuple(self._positions[is_dated].tolist())
         is_label_row = np.zeros(len(rows), bool)
         for position, parts in self._typed.items():
             parts.append(rows.column(position))

@@ -14,6 +14,7 @@ import pyarrow as pa
 from pyarrow import ipc
 
 from hsicscreen.errors import InputError
+from hsicscreen.tables.dates import dated
 from hsicscreen.tables.formats import frames
 from hsicscreen.tables.formats.columnar import as_string, identify_typed, read_column
 from hsicscreen.tables.identifiers import Named
@@ -170,4 +171,5 @@ def _columns(frame: Partitions, request: Request) -> Table:
             is_plain, lambda row: read_column(frame.column(positions[row]), request.settings)
         )
 
-    return frames.named(frame.columns, frame.shape[0], source, request)
+    table = frames.named(frame.columns, frame.shape[0], source, request)
+    return replace(table, dates=dated(frame.is_plain, frame.column))
