@@ -83,3 +83,15 @@ def write_when_told(directory):
             temporary.write_text("late")
     finally:
         (directory / "ended").touch()
+
+
+def meet(directory, number, function, *arguments):
+    """Call a function once two tasks are running."""
+    (directory / str(number)).touch()
+    wait_until(lambda: len(list(directory.iterdir())) == 2)
+    return function(*arguments)
+
+
+def fail_in(pid, error):
+    if os.getpid() == pid:
+        raise error

@@ -1,13 +1,17 @@
+import multiprocessing
 import socket
 from itertools import count, islice
 
+import dask
+import numpy as np
 import pytest
 from distributed import Client, Future, LocalCluster, Security, get_worker
 
 import hsicscreen
 import toy_tasks as toys
+from building import screened
 from hsicscreen import InputError, RunError
-from hsicscreen.run.cluster import PROCESS_BYTES, connect, is_remote
+from hsicscreen.run.cluster import PROCESS_BYTES, connect, connection, is_remote
 from hsicscreen.run.cluster.tasks import Lease
 from hsicscreen.settings import resolve
 
@@ -92,7 +96,9 @@ def test_a_scheduler_that_is_not_there_is_reported(tmp_path):
             connect(resolve({"scheduler": address, "wait": 0.2}), tmp_path).__enter__()
 
 
-def test_tasks_that_the_scheduler_cancels_end_the_run(client, add_worker, tmp_path):
+def test_tasks_that_the_scheduler_cancels_end_the_run(client, add_worker, tmp_path, monkeypatch):
+    monkeypatch.setattr("hsicscreen.run.cluster.workers._AT_A_TIME", 1)
+
     def cancelled():
         yield (tmp_path,)
         toys.wait_until((tmp_path / "started").exists)
@@ -115,7 +121,7 @@ def test_finished_and_abandoned_tasks_are_released(client, add_worker, tmp_path)
         results.close()
         assert len(kept) == 20
         toys.wait_until(lambda: not any(client.has_what().values()))
-    assert set(client.cluster.scheduler.task_groups) <= {"identity"}
+    assert set(client.cluster.scheduler.task_groups) <= {"identity", "Waiting"}
 
 
 def test_no_workers_is_an_error_and_not_a_hang(client, tmp_path):
@@ -181,3 +187,54 @@ def test_each_worker_runs_only_the_tasks_that_its_own_memory_holds(client, add_w
 )
 def test_only_other_machines_count_as_remote(options, expected):
     assert is_remote(resolve(options)) is expected
+
+
+TABLE = np.random.default_rng(0).normal(size=(30, 4))
+QUICK = {"null": "permutation", "resamples": 99}
+
+
+def stages_run_by(client):
+    return set(client.cluster.scheduler.task_prefixes)
+
+
+def test_a_default_client_is_used_with_tasks_named_for_their_stage(client, add_worker):
+    add_worker()
+    expected = screened(TABLE, **QUICK).pairs()
+    assert not stages_run_by(client)
+    with dask.config.set(scheduler=client):
+        assert screened(TABLE, **QUICK).pairs().equals(expected)
+    assert {"Making features", "Testing pairs", "Writing pairs"} <= stages_run_by(client)
+
+
+def test_a_default_client_that_shares_no_disk_is_passed_over(
+    client, add_worker, monkeypatch, capsys
+):
+    add_worker()
+    monkeypatch.setattr("hsicscreen.run.cluster.connection.Lease", ElsewhereLease)
+    with dask.config.set(scheduler=client):
+        assert len(hsicscreen.screen(TABLE, **QUICK).pairs()) == 6
+    assert "not on the default Dask client" in capsys.readouterr().err
+    assert not stages_run_by(client)
+
+
+def test_an_adaptive_cluster_is_woken_and_an_empty_default_one_is_passed_over(client, tmp_path):
+    with dask.config.set(scheduler=client):
+        assert len(screened(TABLE, wait=0.1, **QUICK).pairs()) == 6
+    client.cluster.adapt(maximum=1, interval="50ms", wait_count=1000)
+    with connect(resolve({}), tmp_path, client) as workers:
+        assert workers.call(toys.identity, 7) == 7
+
+
+def test_a_screen_in_a_task_does_not_wait_for_the_slot_that_it_holds(client, add_worker):
+    add_worker()
+    with dask.config.set(scheduler=client):
+        rows = client.submit(lambda: len(screened(TABLE, **QUICK).pairs()))
+        assert rows.result(toys.DEADLINE_SECONDS) == 6
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_a_forked_child_does_without_the_default_client_that_it_inherits(client, add_worker):
+    add_worker()
+    with dask.config.set(scheduler=client), multiprocessing.get_context("fork").Pool(1) as pool:
+        assert connection.default_client() is client
+        assert pool.apply_async(connection.default_client).get(toys.DEADLINE_SECONDS) is None

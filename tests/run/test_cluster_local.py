@@ -141,7 +141,9 @@ def test_a_task_that_fills_the_disk_is_explained(tmp_path, monkeypatch, error):
         hsicscreen.screen(np.random.default_rng(0).normal(size=(30, 3)), tmp_path, progress=False)
 
 
-def test_a_task_that_outlives_its_run_neither_delays_it_nor_writes(tmp_path):
+def test_a_task_that_outlives_its_run_neither_delays_it_nor_writes(tmp_path, monkeypatch):
+    monkeypatch.setattr("hsicscreen.run.cluster.workers._AT_A_TIME", 1)
+
     def interrupted():
         yield (tmp_path,)
         toys.wait_until((tmp_path / "started").exists)
@@ -199,9 +201,10 @@ def test_python_exits_only_after_the_tasks_that_a_failure_left_running(tmp_path)
     script = """
 import pathlib, sys
 import toy_tasks as toys
-from hsicscreen.run.cluster import connect
+from hsicscreen.run.cluster import connect, workers
 from hsicscreen.settings import resolve
 
+workers._AT_A_TIME = 1
 here = pathlib.Path(sys.argv[1])
 
 def arguments():

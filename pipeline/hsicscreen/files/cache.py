@@ -8,6 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from hsicscreen.files.temporary import TemporaryFolder
@@ -54,6 +55,14 @@ class _Cache:
 #: By process: a forked child must not remove its parent's copies.
 _caches: dict[int, _Cache] = {}
 _bound = DEFAULT_BYTES
+#: Calls a function in the process whose cache this one uses, if that is another.
+_in_keeper: Callable[[Callable[[], None]], object] | None = None
+
+
+def share(in_keeper: Callable[[Callable[[], None]], object]) -> None:
+    """Use the cache of another process on this machine, so that the two fetch a file once."""
+    global _in_keeper
+    _in_keeper = in_keeper
 
 
 def limit(most_bytes: int) -> None:
@@ -86,6 +95,13 @@ def new_path() -> Path:
 @contextmanager
 def borrow(name: Hashable, fetch: Callable[[Path], object]) -> Iterator[Path]:
     """Of the threads that want a copy at once, one fetches it."""
+    if _in_keeper:
+        _in_keeper(partial(_lend, name, fetch, link := new_path()))
+        try:
+            yield link
+        finally:
+            link.unlink()
+        return
     cache = _own()
     with cache.lock:
         copy = cache.copies.setdefault(name, _Copy(new_path()))
@@ -107,8 +123,16 @@ def borrow(name: Hashable, fetch: Callable[[Path], object]) -> Iterator[Path]:
 
 def adopt(name: Hashable, file: Path) -> None:
     """Move a file from `new_path` into the cache. Until it is asked for, it is the first to go."""
+    if _in_keeper:
+        _in_keeper(partial(adopt, name, file))
+        return
     with borrow(name, file.replace), (cache := _own()).lock:
         cache.copies.move_to_end(name, last=False)
+
+
+def _lend(name: Hashable, fetch: Callable[[Path], object], link: Path) -> None:
+    with borrow(name, fetch) as path:
+        link.hardlink_to(path)
 
 
 def _own() -> _Cache:

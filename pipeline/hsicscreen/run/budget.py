@@ -244,9 +244,7 @@ def cut_into_blocks(
 
     The variables of a block have the same `design`.
     """
-    effort = _pair_effort(n, np.array(DEGREES if recipe.multiscale else [_TYPICAL_RANK]), recipe)
-    if settings.null != "pooled":
-        effort *= expected_draws(settings.resamples, settings.early_stop)
+    effort = typical_effort(n, recipe, settings)
     has_gaps = recipe.least_observed < 1
     costly = has_gaps or recipe.exact or recipe.adjusts
     size = min(
@@ -267,6 +265,14 @@ def cut_into_blocks(
         edges += [first + (end - first) * k // count for k in range(1, count + 1)]
     designs = tuple(design[edges[:-1]].tolist()) if design.any() else ()
     return PairSet(tuple(edges), edges.index(sides[0]) if sides[1:] else None, designs)
+
+
+def typical_effort(n: int, recipe: Recipe, settings: Settings) -> float:
+    """Of testing a pair of smooth variables."""
+    effort = _pair_effort(n, np.array(DEGREES if recipe.multiscale else [_TYPICAL_RANK]), recipe)
+    if settings.null != "pooled":
+        effort *= expected_draws(settings.resamples, settings.early_stop)
+    return effort
 
 
 def widest_shard(n: int) -> int:

@@ -8,11 +8,11 @@ from typing import Any
 
 from hsicscreen.files import size_of
 from hsicscreen.run import disk, memory
-from hsicscreen.run.cluster import PROCESS_BYTES, local_capacity
+from hsicscreen.run.cluster import PROCESS_BYTES, Capacity, local_capacity
 from hsicscreen.run.job import DESCRIBED, FACTOR_BYTES, Job
 from hsicscreen.run.publishing import expected_rows
 from hsicscreen.run.reading import read_tables, resamples_warnings
-from hsicscreen.run.stages import dearest_stage, has_matrices, kept_share, task_bytes
+from hsicscreen.run.stages import dearest_stage, has_matrices, kept_share, stages_of, task_bytes
 from hsicscreen.run.trial import try_out
 from hsicscreen.settings import Settings
 from hsicscreen.statistic.adjustment import SHORT
@@ -99,10 +99,13 @@ def _workers(job: Job) -> tuple[int, int, int]:
     """Tasks at once, the processes that run them, and the peak memory of all."""
     title, terms = dearest_stage(job)
     if cluster := job.settings.cluster:
-        peak, processes = int(sum(terms.values())), cluster.jobs
-        workers = processes * min(cluster.cores, max(1, (cluster.memory - PROCESS_BYTES) // peak))
+        peak, copies = int(sum(terms.values())), cluster.jobs
+        usable = max(cluster.memory, PROCESS_BYTES + peak)
+        capacity = Capacity(cluster.cores, cluster.cores, usable, usable, 1, cluster.cores)
     else:
-        capacity = local_capacity(job.settings)
+        capacity, copies = local_capacity(job.settings), 1
         peak = task_bytes(capacity, title, terms, memory.driver(job))
-        workers, processes = capacity.tasks_at_once(peak), capacity.processes
+    is_apart = any(stage.is_apart(job, capacity.worker_threads) for stage in stages_of(job))
+    workers = copies * capacity.tasks_at_once(peak)
+    processes = copies * (capacity.processes + is_apart * capacity.annexes_per_worker(peak))
     return workers, processes, processes * PROCESS_BYTES + workers * peak

@@ -89,7 +89,8 @@ def _run_stages(job: Job, workers: Workers, progress: Progress) -> None:
         terms = stage.memory(job, kept_share(job, unknown=1))
         peak = task_bytes(workers.capacity, stage.title, terms, memory.driver(job))
         memory.make_room(peak)
-        with ResumingRunner(job.scratch, workers, progress, stage.title, peak) as runner:
+        is_apart = stage.is_apart(job, workers.capacity.worker_threads)
+        with ResumingRunner(job.scratch, workers, progress, stage.title, peak, is_apart) as runner:
             stage.run(job, runner)
         disk.refuse_too_little(job, kept_share(job, unknown=0))
 

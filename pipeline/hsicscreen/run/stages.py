@@ -9,7 +9,15 @@ from hsicscreen.run.cluster import Capacity
 from hsicscreen.run.disk import readable
 from hsicscreen.run.job import CALIBRATION, Job
 from hsicscreen.run.tasks import Runner
+from hsicscreen.statistic.adjustment import SHORT
 from hsicscreen.store.schema import MATRIX_LIMIT
+
+#: An annex takes a second to start, and so do the features of this many variables.
+_MANY_VARIABLES = 10_000
+#: Other stages hold the GIL for a tenth of their time, which this many threads hardly feel.
+_FEW_THREADS = 4
+#: Nominal seconds of tiles, of which that tenth is a second.
+_LONG_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,14 @@ class Stage:
     #: What its time grows with, from a trial to the whole job. None if the budget sets it: a trial
     #: then has the tasks of the whole job, and runs a few of them.
     size: Callable[[Job], float] | None
+    #: Whether it goes variable by variable, which for short ones holds the GIL throughout.
+    is_by_variable: bool = False
+
+    def is_apart(self, job: Job, threads: int) -> bool:
+        """Whether a worker with so many threads gains more from annexes than they take to start."""
+        if self.is_by_variable and job.n_samples <= SHORT:
+            return job.pairs.n_variables >= _MANY_VARIABLES or _is_long(job)
+        return threads > _FEW_THREADS and _is_long(job)
 
 
 def stages_of(job: Job) -> list[Stage]:
@@ -36,9 +52,9 @@ def stages_of(job: Job) -> list[Stage]:
     related = Stage("Relating samples", relating.relate_samples, memory.relating, _designs)
     return [
         *([related] if job.relates else []),
-        Stage("Making features", factoring.make_blocks, memory.making_features, _variables),
+        Stage("Making features", factoring.make_blocks, memory.making_features, _variables, True),
         *(null if job.is_pooled else []),
-        Stage("Factoring", factoring.factor_blocks, memory.factoring, _variables),
+        Stage("Factoring", factoring.factor_blocks, memory.factoring, _variables, True),
         Stage("Testing pairs", tiling.screen_tiles, memory.testing, _products),
         Stage("Recovering rows", publishing.recover_rows, memory.testing, lambda _: 1),
         Stage("Writing pairs", publishing.write_pairs, memory.writing_pairs, _rows),
@@ -73,6 +89,10 @@ def task_bytes(capacity: Capacity, title: str, task: memory.Terms, driver: memor
         name, size = max((task | driver).items(), key=lambda term: term[1])
         raise InputError(f"{error} {title} takes the most for {name}: {readable(size)}.") from None
     return total
+
+
+def _is_long(job: Job) -> bool:
+    return tiling.pair_seconds(job, kept_share(job, unknown=0)) * job.pairs.n_pairs >= _LONG_SECONDS
 
 
 def _variables(job: Job) -> float:

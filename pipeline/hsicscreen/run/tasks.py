@@ -97,6 +97,8 @@ class ResumingRunner(ExitStack):
     progress: Progress
     title: str
     task_bytes: int
+    #: Whether the tasks had better run in annexes than in threads.
+    is_apart: bool
 
     def __post_init__(self) -> None:
         super().__init__()
@@ -130,7 +132,10 @@ class ResumingRunner(ExitStack):
         for subject, task in done.items():
             yield subject, self.scratch.load(task.key) if task.reports else None
         calls = ((self.scratch, task, s) for s, task in tasks.items() if s not in done)
-        found = self.workers.map(_run_once, calls, task_bytes=self.task_bytes, name=self.title)
+        annexes = self.is_apart * max(0, len(tasks) - len(done) - 1)
+        found = self.workers.map(
+            _run_once, calls, task_bytes=self.task_bytes, name=self.title, annexes=annexes
+        )
         for (_, task, subject), result in found:
             self._advance(task.work)
             yield subject, result

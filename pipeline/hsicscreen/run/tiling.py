@@ -8,8 +8,9 @@ import numpy as np
 
 from hsicscreen.nulls.adjust import Adjusted, adjust, pvalue_of, step_of
 from hsicscreen.nulls.pool import Counts
-from hsicscreen.nulls.resampling import Resampling, expected_draws
+from hsicscreen.nulls.resampling import Resampling
 from hsicscreen.run import tasks
+from hsicscreen.run.budget import typical_effort
 from hsicscreen.run.job import CALIBRATION, FACTOR_BYTES, PILOT, Job
 from hsicscreen.run.pairset import LANE_BLOCKS, PairSet
 from hsicscreen.run.rows import KEEP_ALL, TileTest
@@ -130,12 +131,15 @@ def _swath_tasks(job: Job, run: Runner, ledger: np.ndarray, cut: int) -> list[Ta
     return in_batches(run, TESTED.at(cut), test, ledger, _seconds(job, ledger))
 
 
-def _seconds(job: Job, ledger: np.ndarray) -> np.ndarray:
-    settings, pair = job.settings, job.budget().pair_effort * tasks.SECONDS_PER_EFFORT
-    if not job.is_pooled:
-        pair *= expected_draws(settings.resamples, settings.early_stop)
+def pair_seconds(job: Job, kept_share: float) -> float:
+    """The nominal time of a pair."""
+    effort = typical_effort(job.n_samples, job.recipe, job.settings)
     estimate = tasks.SECONDS_PER_ESTIMATE + job.n_samples * tasks.SECONDS_PER_ESTIMATED_SAMPLE
-    pair += first_cut(job)[1] * estimate
+    return effort * tasks.SECONDS_PER_EFFORT + kept_share * estimate
+
+
+def _seconds(job: Job, ledger: np.ndarray) -> np.ndarray:
+    pair = pair_seconds(job, first_cut(job)[1])
     return job.pairs.pairs_in(tiles_of(ledger)) * pair + tasks.SECONDS_PER_TILE
 
 

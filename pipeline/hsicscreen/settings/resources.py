@@ -78,6 +78,7 @@ class Resources(Group):
     workers: int | None = Field(None, ge=1, description="Tasks at once; by default one per core.")
     memory: ByteSize | None = Field(None, gt=0, description="Most memory to use, such as 4GB.")
     processes: bool = Field(False, description="Run local workers as processes, not threads.")
+    dashboard: bool = Field(False, description="Serve Dask's dashboard, on this machine only.")
     scheduler: str | None = Field(None, description="Address of a running Dask scheduler.")
     tls_ca_file: Path | None = Field(None, description="That scheduler's certificate authority.")
     tls_cert: Path | None = Field(None, description="Your certificate for that scheduler.")
@@ -94,6 +95,11 @@ class Resources(Group):
     )
     overwrite: bool = Field(False, description="Replace an earlier screen in the folder.")
     progress: bool = Field(True, description="Show progress on standard error.")
+
+    @property
+    def has_local_cluster(self) -> bool:
+        """Whether workers on this machine are Dask's processes, and not threads."""
+        return self.processes or self.dashboard
 
     @model_validator(mode="after")
     def _check_tls(self) -> Self:

@@ -41,6 +41,8 @@ class Capacity:
     memory: int
     worker_memory: int
     processes: int
+    #: Of the worker process with the fewest.
+    worker_threads: int
 
     def tasks_at_once(self, task_bytes: int) -> int:
         """How many tasks with this peak can run together."""
@@ -56,6 +58,12 @@ class Capacity:
             raise _too_little("a worker", self.worker_memory, PROCESS_BYTES + task_bytes, setting)
         return (self.worker_memory - PROCESS_BYTES) // max(task_bytes, 1)
 
+    def annexes_per_worker(self, task_bytes: int) -> int:
+        """One for each of a worker's tasks but the first, as far as the tasks leave memory."""
+        tasks = min(self.worker_threads, self.tasks_at_once(task_bytes))
+        spare = min(self.worker_memory, self.memory * self.worker_threads // self.offered)
+        return max(0, min(tasks - 1, (spare - tasks * task_bytes) // PROCESS_BYTES - 1))
+
 
 def _too_little(who: str, has: int, needs: int, setting: str) -> InputError:
     return InputError(
@@ -68,12 +76,12 @@ def local_capacity(settings: Settings) -> Capacity:
     """What this machine offers: the threads and memory asked for, or else those allotted."""
     threads = settings.workers or _allotted_cores()
     memory = int(settings.memory or allotted_memory())
-    if not settings.processes:
-        return Capacity(threads, threads, memory, memory, processes=1)
+    if not settings.has_local_cluster:
+        return Capacity(threads, threads, memory, memory, processes=1, worker_threads=threads)
     # Leave at least half of the memory to the tasks themselves.
     threads = max(1, min(threads, memory // (2 * PROCESS_BYTES) - 1))
     memory = max(0, memory - _SCHEDULER_BYTES)
-    return Capacity(threads, threads, memory, memory, processes=threads + 1)
+    return Capacity(threads, threads, memory, memory, processes=threads + 1, worker_threads=1)
 
 
 def _allotted_cores() -> int:

@@ -2,22 +2,24 @@
 
 import asyncio
 import logging
+import operator
 import ssl
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from distributed import Client, Security, default_client
+import distributed
+from distributed import Client, Security
 
-from hsicscreen.errors import InputError, RunError, StoreError
-from hsicscreen.files import cache
+from hsicscreen.errors import InputError, RunError, StoreError, require
 from hsicscreen.run.cluster.allotment import Capacity, allotted_memory, local_capacity
 from hsicscreen.run.cluster.batch import Jobs
+from hsicscreen.run.cluster.connection import default_client
 from hsicscreen.run.cluster.private import private_client
 from hsicscreen.run.cluster.tasks import Lease, PickledTask
 from hsicscreen.run.cluster.workers import SCHEDULER_LOST, SURVEY_SECONDS, Workers
@@ -44,29 +46,35 @@ def dask_workers(
     """Wait for the first worker. What has to be closed afterwards goes on `stack`."""
     stack.enter_context(_without_cancellations_logged())
     jobs = local = None
+    is_private = client is None and not settings.scheduler
+    if is_private and settings.dashboard:
+        require("bokeh", "dashboard")
     if client is None and settings.scheduler:
         client = stack.enter_context(_scheduler_client(settings))
     elif client is None and (queue := settings.cluster):
         address = {"host": queue.host, "interface": None if queue.host else queue.interface}
         shared = _folder_for_dask(stack, lease, Path.cwd())  # The jobs read their key there.
-        client = stack.enter_context(private_client(shared, 0, **address))
+        client = stack.enter_context(private_client(shared, 0, settings.dashboard, **address))
         jobs = stack.enter_context(closing(Jobs(queue, client, shared)))
     elif client is None:
         local = local_capacity(settings)
         # A worker that is silent here has not died: the laptop slept, or a reader holds the GIL.
         private = private_client(
-            _folder_for_dask(stack, lease), local.threads, worker_ttl="365 days"
+            _folder_for_dask(stack, lease), local.threads, settings.dashboard, worker_ttl="365 days"
         )
         client = stack.enter_context(private)
     if client.status != "running" or client.asynchronous:
         raise InputError("The Dask client must be open, and not asynchronous.")
-    executor = client.get_executor()
+    if settings.dashboard:
+        say(_dashboard_line(client, is_private))
     patience = settings.wait or (_QUEUE_PATIENCE_SECONDS if jobs else _PATIENCE_SECONDS)
     capacity: Capacity
     next_survey = 0.0
 
-    def submit(task: PickledTask) -> Future[bytes]:
-        return executor.submit(task, key=f"{task.name}-{uuid.uuid4().hex}")
+    def submit(tasks: list[PickledTask]) -> list[Future[bytes]]:
+        keys = [f"{task.name}-{uuid.uuid4().hex}" for task in tasks]
+        futures, loop = client.map(operator.call, tasks, key=keys), client.loop.asyncio_loop
+        return [asyncio.run_coroutine_threadsafe(_outcome(future), loop) for future in futures]
 
     def survey() -> Capacity:
         nonlocal capacity, next_survey
@@ -78,9 +86,18 @@ def dask_workers(
 
     survey()
     _check_workers(client, lease)
-    if not local and not jobs:  # Those end with the run.
-        stack.callback(_clear_caches, client)
+    if not is_private:  # Our own workers end with the run.
+        stack.callback(_tidy_workers, client, lease)
     return Workers(submit, survey, lease)
+
+
+async def _outcome(future: distributed.Future) -> bytes:
+    try:
+        return await future
+    except CancelledError:
+        raise RunError(SCHEDULER_LOST) from None
+    finally:
+        future.release()  # While it is held, Dask would compute it anew for a dead worker.
 
 
 def _folder_for_dask(stack: ExitStack, lease: Lease, parent: Path | None = None) -> Path:
@@ -91,11 +108,11 @@ def _folder_for_dask(stack: ExitStack, lease: Lease, parent: Path | None = None)
     return Path(stack.enter_context(folder))
 
 
-def _clear_caches(client: Client) -> None:
-    """Leave no copy of the data on workers that outlive the run."""
+def _tidy_workers(client: Client, lease: Lease) -> None:
+    """Leave no process and no copy of the data on workers that outlive the run."""
     if client.status == "running":
         with suppress(OSError):
-            client.run(cache.clear, on_error="ignore")
+            client.run(lease.tidy, on_error="ignore")
 
 
 @contextmanager
@@ -105,9 +122,15 @@ def computing_client(settings: Settings, client: Client | None) -> Iterator[Clie
         with _scheduler_client(settings) as opened:
             yield opened
     else:
-        with suppress(ValueError):
-            client = client or default_client()
-        yield client
+        yield client or default_client()
+
+
+def _dashboard_line(client: Client, is_private: bool) -> str:
+    if is_private:
+        return (
+            f"Dashboard: http://127.0.0.1:{client.scheduler_info()['services']['dashboard']}/status"
+        )
+    return f"The dashboard is that of your cluster, if it has one: {client.dashboard_link}"
 
 
 @contextmanager
@@ -165,13 +188,15 @@ def _security(settings: Settings) -> Security | None:
 def _await_workers(
     client: Client, jobs: Jobs | None, patience: float, say: Callable[[str], None]
 ) -> list[dict]:
-    start, has_said = time.monotonic(), False
+    start, has_said, demand = time.monotonic(), False, None
     while client.status == "running":
         workers = list(client.scheduler_info(n_workers=-1)["workers"].values())
         if jobs:
             jobs.replenish({worker["name"] for worker in workers})
         if workers:
             return workers
+        # An adaptive cluster starts no worker until it has a task.
+        demand = demand or client.submit(int, key=f"Waiting-{uuid.uuid4().hex}")
         waited = time.monotonic() - start
         if waited >= patience:
             raise RunError(
@@ -209,4 +234,5 @@ def _capacity(workers: list[dict], settings: Settings) -> Capacity:
         memory=min(settings.memory or sum(limits), sum(limits)),
         worker_memory=min(limits),
         processes=1,  # The others are there whether or not this run uses them.
+        worker_threads=min(worker["nthreads"] for worker in workers),
     )

@@ -1,14 +1,18 @@
 """From settings to workers that are ready for tasks."""
 
 import re
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import hsicscreen
+from hsicscreen.errors import InputError, RunError
 from hsicscreen.files import Location, Url
 from hsicscreen.run.cluster.allotment import local_capacity
+from hsicscreen.run.cluster.annexes import close_annexes
 from hsicscreen.run.cluster.tasks import Lease, one_blas_thread
 from hsicscreen.run.cluster.workers import Workers
 from hsicscreen.settings import Settings
@@ -38,22 +42,60 @@ def connect(
 ) -> Iterator[Workers]:
     """Workers that can write in `directory`, until the block ends.
 
-    They are those of `client`, or else of `settings.scheduler`, of `settings.cluster`, or of this
-    machine. What is opened here is closed here, and nothing else is. `say` hears of a long wait.
+    They are those of `client`, or else of `settings.scheduler`, of `settings.cluster`, of a default
+    client whose workers are fit, or of this machine. What is opened here is closed here, and
+    nothing else is. `say` hears of a long wait, and of a dashboard.
     """
     with one_blas_thread(), ExitStack() as stack:
         lease = Lease(
             stack.enter_context(_leased(directory)), hsicscreen.__version__, settings.cache
         )
-        if client is not None or settings.scheduler or settings.cluster or settings.processes:
-            from hsicscreen.run.cluster.clients import dask_workers
+        workers = None
+        if client is not None or settings.scheduler or settings.cluster:
+            workers = _dask_workers(stack, settings, lease, client, say)
+        elif not settings.processes and (default := default_client()):
+            try:
+                workers = _dask_workers(stack, settings, lease, default, say)
+            except (InputError, RunError) as error:
+                say(f"Running on this machine, and not on the default Dask client. {error}")
+        if workers is None and settings.has_local_cluster:
+            workers = _dask_workers(stack, settings, lease, None, say)
+        yield workers or _threads(stack, settings, lease)
 
-            yield dask_workers(stack, settings, lease, client, say)
-        else:
-            capacity = local_capacity(settings)
-            threads = ThreadPoolExecutor(capacity.threads, "hsicscreen")
-            stack.callback(threads.shutdown, wait=False, cancel_futures=True)
-            yield Workers(threads.submit, lambda: capacity, lease)
+
+def _dask_workers(*arguments: Any) -> Workers:
+    from hsicscreen.run.cluster.clients import dask_workers
+
+    return dask_workers(*arguments)
+
+
+def _threads(stack: ExitStack, settings: Settings, lease: Lease) -> Workers:
+    capacity = local_capacity(settings)
+    threads = ThreadPoolExecutor(capacity.threads, "hsicscreen")
+    stack.callback(close_annexes, lease.run)
+    stack.callback(threads.shutdown, wait=False, cancel_futures=True)
+    return Workers(lambda tasks: list(map(threads.submit, tasks)), lambda: capacity, lease)
+
+
+def default_client() -> "Client | None":
+    """The one that Dask's collections would compute on, if a screen can wait for it here."""
+    if "distributed" not in sys.modules:
+        return None
+    from dask.base import get_scheduler
+    from distributed import Client, get_worker
+
+    with suppress(ValueError):
+        get_worker()
+        return None  # This is a task, and might hold the only slot.
+    try:
+        client = getattr(get_scheduler(), "__self__", None)
+    except RuntimeError:  # Dask is set to use a client, and has none.
+        return None
+    if not isinstance(client, Client) or client.status != "running":
+        return None
+    # A forked child inherits a client, but not the thread that serves it.
+    threads = {thread.ident for thread in threading.enumerate()}
+    return client if client.loop.asyncio_loop._thread_id in threads else None
 
 
 @contextmanager

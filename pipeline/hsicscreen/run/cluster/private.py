@@ -10,7 +10,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from subprocess import PIPE
 from typing import Any
 
 import dask
@@ -18,6 +17,7 @@ import psutil
 from distributed import Client, LocalCluster
 
 from hsicscreen.errors import InputError, RunError
+from hsicscreen.run.cluster import interpreters
 
 #: Dask serves HTTP with no key even when its dashboard is off, so it gets no pages and no network.
 HTTP_ADDRESS = "127.0.0.1:0"
@@ -30,30 +30,32 @@ _CONFIG = {
     "distributed.worker.profile.enabled": False,
     "distributed.nanny.pre-spawn-environ": {},
 }
+#: Dask's usual port, or any if that is taken.
+_DASHBOARD_ADDRESS = "127.0.0.1:8787"
+_DASHBOARD_CONFIG = {
+    "distributed.scheduler.http.routes": ["distributed.http.statics"],
+    # By default, any site that the user has open could read it.
+    "distributed.scheduler.dashboard.bokeh-application.allow_websocket_origin": [
+        "127.0.0.1:*",
+        "localhost:*",
+    ],
+}
 
 
 @contextmanager
-def private_client(directory: Path, processes: int, **scheduler_options: Any) -> Iterator[Client]:
+def private_client(
+    directory: Path, processes: int, dashboard: bool, **scheduler_options: Any
+) -> Iterator[Client]:
     """Start a scheduler, and that many worker processes on loopback, and connect to it."""
     log = directory / "dask.log"
-    with (
-        log.open("wb") as output,
-        psutil.Popen(
-            [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"],
-            stdin=PIPE,
-            stdout=PIPE,
-            stderr=output,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-            start_new_session=True,  # Ctrl-C is for the driver, which then ends its workers.
-        ) as host,
-    ):
+    with log.open("wb") as output, interpreters.start(_serve, output) as host:
         try:
-            pickle.dump((str(directory), processes, scheduler_options), host.stdin)
-            host.stdin.flush()
-            if not host.stdout.peek():
+            try:
+                question = str(directory), processes, dashboard, scheduler_options
+                address, security = interpreters.ask(host, question)
+            except EOFError:
                 reason = log.read_text(errors="replace").strip().rpartition("\n")[2]
-                raise InputError(f"Cannot start Dask's scheduler. {reason}")
-            address, security = pickle.load(host.stdout)
+                raise InputError(f"Cannot start Dask's scheduler. {reason}") from None
             with Client(address, security=security, set_as_default=False) as client:
                 yield client
         except RunError as error:
@@ -67,8 +69,12 @@ def private_client(directory: Path, processes: int, **scheduler_options: Any) ->
 
 def _serve() -> None:
     """Run the cluster until standard input closes, which it does however the driver ends."""
-    directory, processes, scheduler_options = pickle.load(sys.stdin.buffer)
-    dask.config.set(_CONFIG)
+    answers = interpreters.own_output()
+    directory, processes, dashboard, scheduler_options = pickle.load(sys.stdin.buffer)
+    dask.config.set(_CONFIG | (_DASHBOARD_CONFIG if dashboard else {}))
+    http = {"dashboard": dashboard, "dashboard_address": HTTP_ADDRESS}
+    if dashboard:
+        http["dashboard_address"] = _DASHBOARD_ADDRESS
     cluster = LocalCluster(
         n_workers=0,
         threads_per_worker=1,
@@ -76,12 +82,9 @@ def _serve() -> None:
         local_directory=directory,
         security=True,
         dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": HTTP_ADDRESS, "local_directory": directory}
-        | scheduler_options,
+        scheduler_kwargs=http | {"local_directory": directory} | scheduler_options,
     )
-    pickle.dump((cluster.scheduler_address, cluster.security), sys.stdout.buffer)
-    sys.stdout.flush()
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Nobody would empty the pipe.
+    interpreters.send(answers, (cluster.scheduler_address, cluster.security))
     cluster.scale(processes)
     sys.stdin.read()
     os._exit(0)

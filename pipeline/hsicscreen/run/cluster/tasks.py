@@ -15,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 import hsicscreen
 from hsicscreen.errors import InputError
 from hsicscreen.files import Location, cache
+from hsicscreen.run.cluster.annexes import annexes_of, close_annexes, trim_annexes
 from hsicscreen.store.atomic import writing_through
 
 
@@ -30,6 +31,16 @@ class Lease:
     directory: Location
     version: str
     cache_bytes: int = cache.DEFAULT_BYTES
+
+    @property
+    def run(self) -> str:
+        """A name that no other run has."""
+        return self.directory.name
+
+    def tidy(self) -> None:
+        """Leave a worker as the run found it."""
+        close_annexes(self.run)
+        cache.clear()
 
     def check(self) -> None:
         """Refuse to work on a machine that would give wrong files, or none."""
@@ -55,11 +66,23 @@ class PickledTask:
     lease: Lease
     #: The most tasks that the memory of one worker holds.
     per_worker: int
+    #: The annexes that its memory holds beside those, and how many of them this task asks for.
+    most_annexes: int
+    annexes: int
 
     def __call__(self) -> bytes:
-        with one_blas_thread(self.lease, self.per_worker), writing_through(self.lease.directory):
+        with one_blas_thread(self.lease, self.per_worker):
             self.lease.check()
             cache.limit(self.lease.cache_bytes)
+            trim_annexes(self.lease.run, self.most_annexes)
+            if not self.annexes:
+                return self._run()
+            annexes = annexes_of(self.lease.run, self.lease.check)
+            annexes.resize(max(len(annexes), self.annexes))
+            return annexes.call(self._run)
+
+    def _run(self) -> bytes:
+        with one_blas_thread(), writing_through(self.lease.directory):
             function, arguments = pickle.loads(self.call)
             return cloudpickle.dumps(function(*arguments))
 

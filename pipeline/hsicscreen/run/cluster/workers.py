@@ -2,9 +2,11 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -18,6 +20,8 @@ T = TypeVar("T")
 
 #: One task running on each thread and one ready behind it, so that no thread waits for the driver.
 _TASKS_PER_THREAD = 2
+#: Tasks that are sent together. A message costs a scheduler as much as several tasks do.
+_AT_A_TIME = 100
 #: How often to look for workers that came or went.
 SURVEY_SECONDS = 1.0
 SCHEDULER_LOST = "The scheduler is gone, or it cancelled the tasks. Run the same command to resume."
@@ -25,9 +29,9 @@ SCHEDULER_LOST = "The scheduler is gone, or it cancelled the tasks. Run the same
 
 @dataclass(frozen=True)
 class Workers:
-    """Runs functions. A kind of cluster is a way to submit a task, and to survey the capacity."""
+    """Runs functions. A kind of cluster is a way to submit tasks, and to survey the capacity."""
 
-    submit: Callable[[PickledTask], Future[bytes]]
+    submit: Callable[[list[PickledTask]], list[Future[bytes]]]
     survey: Callable[[], Capacity]
     lease: Lease
 
@@ -42,34 +46,53 @@ class Workers:
         return result
 
     def map(
-        self, function: Callable[..., T], calls: Iterable[tuple], *, task_bytes: int, name: str = ""
+        self,
+        function: Callable[..., T],
+        calls: Iterable[tuple],
+        *,
+        task_bytes: int,
+        name: str = "",
+        annexes: int = 0,
     ) -> Iterator[tuple[tuple, T]]:
         """Yield (arguments, result) as tasks finish, each of which peaks at `task_bytes`.
 
         `calls` is read only as room opens, after the results that made the room were yielded.
+        Each worker process shares the tasks with up to that many `annexes`.
         """
         name = name or function.__name__
         remaining = iter(calls)
         pending: dict[Future[bytes], tuple] = {}
+        finished: SimpleQueue[Future[bytes]] = SimpleQueue()
         try:
             while True:
                 capacity = self.capacity
                 at_once = capacity.tasks_at_once(task_bytes)
-                per_worker = capacity.tasks_per_worker(task_bytes)
+                room = capacity.annexes_per_worker(task_bytes)
+                limits = capacity.tasks_per_worker(task_bytes), room, min(room, annexes)
                 window = at_once if at_once < capacity.offered else _TASKS_PER_THREAD * at_once
-                for arguments in islice(remaining, max(window - len(pending), 0)):
-                    call = cloudpickle.dumps((function, arguments))
-                    pending[self.submit(PickledTask(name, call, self.lease, per_worker))] = (
-                        arguments
-                    )
+                while some := list(
+                    islice(remaining, min(max(window - len(pending), 0), _AT_A_TIME))
+                ):
+                    pickles = (cloudpickle.dumps((function, arguments)) for arguments in some)
+                    tasks = [PickledTask(name, call, self.lease, *limits) for call in pickles]
+                    for future, arguments in zip(self.submit(tasks), some, strict=True):
+                        pending[future] = arguments
+                        future.add_done_callback(finished.put)
                 if not pending:
                     return
-                for future in wait(pending, SURVEY_SECONDS, FIRST_COMPLETED).done:
+                for future in _drained(finished):
                     yield pending.pop(future), _result(future, name)
-                    del future  # While it is held, Dask would compute it anew for a dead worker.
         finally:
             for future in pending:
                 future.cancel()
+
+
+def _drained(queue: SimpleQueue[T]) -> Iterator[T]:
+    """All that is in a queue, after a wait for the first."""
+    with suppress(Empty):
+        yield queue.get(timeout=SURVEY_SECONDS)
+    for _ in range(queue.qsize()):
+        yield queue.get()
 
 
 def _result(future: Future[bytes], name: str) -> Any:
