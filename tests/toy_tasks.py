@@ -11,6 +11,7 @@ import psutil
 import scipy.linalg  # noqa: F401  (loads both BLAS libraries)
 from threadpoolctl import threadpool_info
 
+from hsicscreen.files import cache
 from hsicscreen.store.atomic import atomic
 
 #: Only a failing test waits this long.
@@ -95,3 +96,13 @@ def meet(directory, number, function, *arguments):
 def fail_in(pid, error):
     if os.getpid() == pid:
         raise error
+
+
+def read_through_cache(fetches):
+    def fetch(copy):
+        with fetches.open("a") as file:
+            file.write(".")
+        copy.write_text("a block")
+
+    with cache.borrow("block", fetch) as path:
+        return os.getpid(), path.read_text()

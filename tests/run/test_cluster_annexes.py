@@ -8,6 +8,7 @@ import pytest
 import toy_tasks as toys
 from building import screened
 from hsicscreen import InputError
+from hsicscreen.files import cache
 from hsicscreen.run import budget, stages
 from hsicscreen.run.cluster import PROCESS_BYTES, annexes, connect, local_capacity
 from hsicscreen.settings import resolve
@@ -63,3 +64,11 @@ def test_rows_are_the_same_with_annexes_and_small_screens_start_none(monkeypatch
     monkeypatch.setattr(stages, "_MANY_VARIABLES", 1)
     pd.testing.assert_frame_equal(screened(table, workers=2).pairs(), expected, check_exact=True)
     assert len(calls) == 12
+
+
+def test_a_worker_and_its_annex_fetch_a_file_once(tmp_path):
+    with cache.limited(GB), connect(resolve({"workers": 2}), tmp_path) as workers:
+        found = in_company(workers, tmp_path / "a", toys.read_through_cache, tmp_path / "fetches")
+    assert len({pid for pid, _ in found}) == 2
+    assert [text for _, text in found] == ["a block"] * 2
+    assert (tmp_path / "fetches").read_text() == "."
