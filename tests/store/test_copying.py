@@ -27,7 +27,12 @@ PARTS = {1: 3, 2: 1, 3: 2}
 
 def claimed(out, seed, overwrite=False, **options):
     fresh = Manifest(
-        format="hsicscreen", settings={"seed": seed}, estimator="", seed=seed, inputs={}, versions={}
+        format="hsicscreen",
+        settings={"seed": seed},
+        estimator="",
+        seed=seed,
+        inputs={},
+        versions={},
     )
     return claim(location(out, options), fresh, overwrite=overwrite)
 
@@ -82,7 +87,8 @@ def test_a_run_that_freezes_at_any_write_spoils_nothing_when_it_wakes(monkeypatc
     monkeypatch.setattr(Bucket, "before", freeze)
     seen = set()
     for moment in count():
-        out, writes, is_frozen, is_awake = new_url(), count(), threading.Event(), threading.Event()
+        out, writes = f"{new_url()}/{moment}", count()
+        is_frozen, is_awake = threading.Event(), threading.Event()
         if earlier:
             screen(out, earlier)
         with ThreadPoolExecutor() as elsewhere:

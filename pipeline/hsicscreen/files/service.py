@@ -1,6 +1,7 @@
 """Requests to a store. They are repeated while they fail, and no error shows a credential."""
 
 import json
+import math
 import os
 import random
 import re
@@ -63,7 +64,7 @@ class Service:
 
     def request(self, shown: object, send: Callable[[], T]) -> T:
         """Errors name `shown`. They are raised outside their handler, so as to carry no other."""
-        start = time.monotonic()
+        deadline = math.inf
         for attempt in count(1):
             try:
                 return send()
@@ -74,7 +75,8 @@ class Service:
                 reason = self._hide(f"{type(cause).__name__}: {cause}")
                 is_absent = is_missing and cause is error
                 is_lasting = is_absent or _is_lasting(cause)
-            if is_lasting or attempt == _ATTEMPTS or time.monotonic() > start + _PATIENCE_SECONDS:
+            deadline = min(deadline, time.monotonic() + _PATIENCE_SECONDS)
+            if is_lasting or attempt == _ATTEMPTS or time.monotonic() > deadline:
                 break
             time.sleep(_FIRST_PAUSE_SECONDS * 2 ** (attempt - 1) * random.uniform(0.5, 1))
         if is_absent:

@@ -5,7 +5,6 @@ import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -33,12 +32,15 @@ def as_storage_options(given: Any) -> dict[str, Any]:
     for pair in given if isinstance(given, list | tuple) else [given]:
         name, equals, value = str(pair).partition("=")
         *above, last = name.split(".")
-        if not (last and equals):
-            raise InputError("Give each storage option as KEY=VALUE.")
+        table = options
+        for key in above:
+            table = table.setdefault(key, {}) if isinstance(table, dict) else table
+        if not (last and equals and isinstance(table, dict)):
+            raise InputError("Give each storage option once, as KEY=VALUE.")
         if value.lower() in ("true", "false") or value.startswith("{"):
             with suppress(ValueError):
                 value = json.loads(value if value.startswith("{") else value.lower())
-        reduce(lambda table, key: table.setdefault(key, {}), above, options)[last] = value
+        table[last] = value
     return options
 
 
