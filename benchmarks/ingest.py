@@ -3,10 +3,11 @@
     python benchmarks/ingest.py [CASE ...]
 
 Each reading runs in a process of its own, and is timed after its imports. The generated tables take
-up to 2 GB of the temporary folder.
+up to 3 GB of the temporary folder.
 """
 
 import argparse
+import gzip
 import multiprocessing
 import resource
 import time
@@ -24,6 +25,8 @@ from hsicscreen.tables import ingest
 
 #: Formatting is slow, so a CSV's cells are drawn from this many different numbers.
 DISTINCT_CELLS = 100_000
+#: Likewise, genotypes repeat after this many variants.
+DISTINCT_VARIANTS = 5_000
 #: The share of non-zero counts, as in a typical droplet experiment.
 DENSITY = 0.05
 
@@ -57,6 +60,37 @@ def write_h5ad(path: Path, n_samples: int, n_variables: int) -> None:
     anndata.AnnData(matrix).write_h5ad(path)
 
 
+def draw_genotypes(n_samples: int) -> np.ndarray:
+    rng = np.random.default_rng(0)
+    frequencies = rng.uniform(0.01, 0.5, (DISTINCT_VARIANTS, 1))
+    return rng.binomial(2, frequencies, (DISTINCT_VARIANTS, n_samples)).astype(np.int8)
+
+
+def site(k: int) -> str:
+    return f"{1 + k // 100_000}\t{1 + 1000 * (k % 100_000)}\trs{k}\tA\tG"
+
+
+def write_vcf(path: Path, n_samples: int, n_variables: int) -> None:
+    calls = list(map("\t".join, np.array(["0|0", "0|1", "1|1"])[draw_genotypes(n_samples)]))
+    with gzip.open(path, "wt", compresslevel=1) as file:
+        file.write("##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT")
+        file.write("".join(f"\ts{k}" for k in range(n_samples)) + "\n")
+        for k in range(n_variables):
+            file.write(f"{site(k)}\t.\t.\t.\tGT\t{calls[k % DISTINCT_VARIANTS]}\n")
+
+
+def write_pgen(path: Path, n_samples: int, n_variables: int) -> None:
+    import pgenlib
+
+    genotypes = draw_genotypes(n_samples)
+    with pgenlib.PgenWriter(bytes(path), n_samples, n_variables, False) as writer:
+        for start in range(0, n_variables, DISTINCT_VARIANTS):
+            writer.append_biallelic_batch(genotypes[: n_variables - start])
+    sites = "\n".join(map(site, range(n_variables)))
+    path.with_suffix(".pvar").write_text(f"#CHROM\tPOS\tID\tREF\tALT\n{sites}\n")
+    path.with_suffix(".psam").write_text("#IID\n" + "".join(f"s{k}\n" for k in range(n_samples)))
+
+
 def read_with_ingest(path: Path) -> None:
     with TemporaryDirectory() as directory:
         ingest(path, Settings(), Path(directory))
@@ -71,6 +105,8 @@ CASES: dict[str, tuple[Callable[..., None], tuple[int, int], Callable[..., Any] 
     "wide.parquet": (write_parquet, (500, 100_000), pd.read_parquet),
     "tall.parquet": (write_parquet, (1_000_000, 50), pd.read_parquet),
     "sparse.h5ad": (write_h5ad, (100_000, 20_000), None),
+    "genome.vcf.gz": (write_vcf, (500, 2_000_000), None),
+    "genome.pgen": (write_pgen, (500, 2_000_000), None),
 }
 
 

@@ -60,10 +60,10 @@ def find(names: np.ndarray, patterns: Sequence[str]) -> dict[str, list[int]]:
     if not patterns:
         return {}
     places: dict[str, list[int]] = {}
-    for position, name in enumerate(names):
-        places.setdefault(name, []).append(position)
-    found = {}
-    for given, pattern in zip(patterns, as_names(patterns), strict=True):
+    wanted, found = as_names(patterns), {}
+    for position in np.flatnonzero(pd.Index(names, dtype=object).isin(wanted)).tolist():
+        places.setdefault(names[position], []).append(position)
+    for given, pattern in zip(patterns, wanted, strict=True):
         if pattern in places:
             found[given] = places[pattern]
         elif {"*", "?", "["} & set(pattern):
