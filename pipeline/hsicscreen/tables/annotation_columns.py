@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hsicscreen.tables.names import as_names, distinct
 from hsicscreen.tables.numerals import spelled
@@ -34,6 +35,9 @@ OWN_COLUMNS = (
 )
 #: Goes before the name of a column that has one of ours, and another meaning.
 _PREFIX = "annotation_"
+_TRUTHS = {
+    spell(str(truth)): truth for truth in (True, False) for spell in (str, str.lower, str.upper)
+}
 #: Larger numbers are neither positions nor exact as floats.
 _LARGEST_WHOLE = 2**53
 
@@ -54,17 +58,14 @@ def _read(table: Table, column: int) -> pd.Series:
     text = pd.Series(block.words[0].to_numpy(zero_copy_only=False), dtype=object)
     is_bare = text.isna() & numbers.notna()
     text[is_bare] = list(map(spelled, numbers[is_bare]))
-    truths = {
-        word: word.lower() == "true" for word in block.words[0].unique()[:8].to_pylist() if word
-    }
-    if truths and text.dropna().isin([w for w in truths if w.lower() in ("true", "false")]).all():
-        return text.map(truths).astype("boolean")
+    if text.notna().any() and text.dropna().isin(_TRUTHS).all():
+        return text.map(_TRUTHS).astype("boolean")
     return text
 
 
 def as_text(column: pd.Series) -> pd.Series:
     """Python's strings, and None for a gap."""
-    text = pa.array(column.astype("string"), pa.string())
+    text = pc.utf8_normalize(pa.array(column.astype("string"), pa.string()), "NFC")
     return pd.Series(text.to_numpy(zero_copy_only=False), column.index, object)
 
 

@@ -144,11 +144,12 @@ def flags_of(table: Table) -> pd.DataFrame:
 
 def annotated(listing: pd.DataFrame, table: Table, means: np.ndarray) -> pd.DataFrame:
     """Add its annotations to a listing of some of a table's variables."""
+    columns = dict(listing.items())
     if table.annotations is not None:
-        listing = listing.join(table.annotations.take(listing["position"]).reset_index(drop=True))
+        columns |= table.annotations.take(listing["position"]).reset_index(drop=True).items()
     if table.holds_genotypes:
-        listing = listing.assign(frequency=means / 2, is_variant=True)
-    return listing
+        columns |= {"frequency": means / 2, "is_variant": True}
+    return pd.DataFrame(columns, copy=False)
 
 
 def joined(listings: Sequence[pd.DataFrame]) -> pd.DataFrame:

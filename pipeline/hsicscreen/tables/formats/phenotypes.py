@@ -44,8 +44,11 @@ def is_phenotype_bed(given: Any) -> bool:
 
 def turn(table: Table, request: Request) -> Table:
     """Take the rows for variables, each with its place."""
-    if len(table.names) < 4 or not table.n_samples:
-        raise InputError(f"{table.title} is read as a phenotype BED, but it has no values.")
+    if len(table.names) < 4 or not table.n_samples or not _HEADER.match(" ".join(table.names[:3])):
+        raise InputError(
+            f"{table.title} is read as a phenotype BED. That has one header, of chr, start, end, a"
+            " name and the samples, and then a row for each variable."
+        )
     starts, ends = bounds = table.read(np.array([1, 2])).numbers
     for row in np.flatnonzero(~(bounds % 1 == 0).all(axis=0) | (ends < starts)).tolist():
         raise InputError(

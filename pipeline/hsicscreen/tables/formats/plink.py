@@ -1,6 +1,7 @@
 """PLINK's genotypes: .bed as counts of the first allele, and .pgen of each alternate allele."""
 
 import csv
+import io
 import os
 import threading
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from hsicscreen.tables.formats.delimited import open_bytes
 from hsicscreen.tables.formats.frames import frame_columns
 from hsicscreen.tables.formats.genotypes import VARIANT_FIELDS, genotype_table
 from hsicscreen.tables.identifiers import as_ids
+from hsicscreen.tables.numerals import matches
 from hsicscreen.tables.pedigrees import pedigree_ids
 from hsicscreen.tables.table import Identifiers, RawBatch, Request, Source, Table
 
@@ -82,7 +84,7 @@ def read_bed(path: Path, request: Request) -> Table:
 def read_pgen(path: Path, request: Request) -> Table:
     variants, samples = _lists(path)
     n_alternates = np.ones(len(variants), np.int64)
-    if (has_several := variants["effect_allele"].str.contains(",", regex=False)).any():
+    if (has_several := matches(pa.array(variants["effect_allele"].to_numpy(object)), ",")).any():
         alternates = variants["effect_allele"][has_several].str.split(",")
         n_alternates[has_several] = alternates.str.len()
         variants = variants.take(np.repeat(np.arange(len(variants)), n_alternates))
@@ -163,9 +165,8 @@ def _lists(main: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
 def _header(path: Location, firsts: tuple[str, ...]) -> tuple[int, list[str], int]:
     """How many lines stand above the data, the names among them, and the first row's width."""
     n_above, names = 0, list[str]()
-    with open_bytes(path) as file:
-        for line in file:
-            fields = line.decode("utf-8-sig").split()
+    with io.TextIOWrapper(open_bytes(path), "utf-8-sig") as file:
+        for fields in map(str.split, file):
             is_names = bool(fields) and fields[0] in (f"#{first}" for first in firsts)
             if fields and not (is_names or fields[0].startswith("##")):
                 return n_above, names, len(fields)
@@ -180,7 +181,7 @@ def _fields(path: Location, n_above: int, names: list[str], wanted: list[str]) -
     columns = [names.index(name) for name in wanted]
     literally: dict[str, Any] = {"dtype": object, "na_filter": False, "quoting": csv.QUOTE_NONE}
     too_few = InputError(f"{path} has lines with too few fields for a PLINK {path.suffix} file.")
-    with open_bytes(path) as file:
+    with io.TextIOWrapper(open_bytes(path), "utf-8-sig") as file:
         for _ in range(n_above):
             file.readline()
         try:
