@@ -20,6 +20,7 @@ from hsicscreen.statistic.relations import RelatedDesign
 from hsicscreen.store.scratch import Scratch
 from hsicscreen.tables import Study, ingest
 from hsicscreen.tables.formats import files_of, resolve_path
+from hsicscreen.tables.sharing import Readers
 from hsicscreen.tables.table import unreadable
 
 #: Variables, and values in all, from which the design learns what the covariates do.
@@ -61,8 +62,10 @@ class Ingested:
         return job
 
 
-def read_tables(table: Any, settings: Settings, scratch: Scratch) -> Ingested:
-    study = ingest(table, settings, scratch.new_values_folder())
+def read_tables(
+    table: Any, settings: Settings, scratch: Scratch, readers: Readers | None = None
+) -> Ingested:
+    study = ingest(table, settings, scratch.new_values_folder(), readers)
     n, kept = study.n_samples, _kept(study)
     examples = None
     if study.covariates is not None:

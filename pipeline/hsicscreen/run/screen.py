@@ -2,7 +2,10 @@
 
 import math
 import platform
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import hsicscreen
@@ -22,6 +25,8 @@ from hsicscreen.store.folder import claim
 from hsicscreen.store.manifest import Input, Manifest
 from hsicscreen.store.scratch import Key, Scratch
 from hsicscreen.tables import fingerprint
+from hsicscreen.tables.formats import is_shared
+from hsicscreen.tables.sharing import Readers
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -73,15 +78,28 @@ def _read(
 ) -> None:
     input_bytes = sum(stamp.size for stamp in files.values())
     input_bytes += sum(4 * math.prod(getattr(table, "shape", [0])) for table in tables.values())
-    task_bytes(workers.capacity, "Reading", memory.reading(input_bytes), {})
-    if all(isinstance(table, Location) for table in tables.values()):
-        ingested = workers.call(read_tables, tables["table"], settings, scratch)
-    else:  # A table in memory is here already.
-        ingested = read_tables(tables["table"], settings, scratch)
+    peak = task_bytes(workers.capacity, "Reading", memory.reading(input_bytes), {})
+    paths = [table for table in tables.values() if isinstance(table, Location)]
+    read = partial(read_tables, tables["table"], settings, scratch)
+    if not workers.can_see([file for file in files if isinstance(file, Path)]):
+        ingested = read()
+    elif len(paths) < len(tables) or (workers.capacity.threads > 1 and is_shared(tables["table"])):
+        ingested = read(_readers(workers, peak))  # A table in memory is here already.
+    else:
+        ingested = workers.call(read, name="Reading")
     if changed := input_files(tables).items() ^ files.items():
         first = min(str(file) for file, _ in changed)
         raise InputError(f"{first} changed while it was read. Run again once it is written.")
     scratch.save(_INGESTED, ingested, scratch.values_files())
+
+
+def _readers(workers: Workers, peak: int) -> Readers:
+    def in_order(function: Callable[..., Any], calls: list[tuple]) -> list[Any]:
+        found = workers.map(function, calls, task_bytes=peak, name="Reading")
+        results = {id(call): result for call, result in found}
+        return [results[id(call)] for call in calls]
+
+    return Readers(in_order, workers.capacity.tasks_at_once(peak), workers.are_here)
 
 
 def _run_stages(job: Job, workers: Workers, progress: Progress) -> None:

@@ -178,6 +178,10 @@ class Reading(Group):
             del given["kinship"]
         return {role: table for role, table in given.items() if table is not None}
 
+    def without_tables(self) -> Self:
+        """These settings, cheap to send where the other tables are of no use."""
+        return self.model_copy(update=dict.fromkeys(self.tables))
+
     @property
     def computes_kinship(self) -> bool:
         return isinstance(self.kinship, str) and self.kinship == GENOTYPES

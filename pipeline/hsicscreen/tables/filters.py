@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from hsicscreen.files import Location
 from hsicscreen.tables.annotations import annotated, flags_of
 from hsicscreen.tables.inputs import Roster
 from hsicscreen.tables.kinds import DATE, MAX_CATEGORIES, NUMERIC, OTHER, TEXT
 from hsicscreen.tables.names import matching
+from hsicscreen.tables.pieces import StoredValues
+from hsicscreen.tables.sharing import Readers
 from hsicscreen.tables.table import Matrix
-from hsicscreen.tables.variables import Batch
+from hsicscreen.tables.variables import Batch, View
 
 
 class Summary:
@@ -61,9 +66,11 @@ class Summary:
         return (total + implied) / np.maximum(self.n, 1)
 
 
-def _reasons(side: Roster, batch: Batch, summary: Summary) -> Iterator[tuple[str, np.ndarray]]:
+def _reasons(
+    view: View, is_first: bool, batch: Batch, summary: Summary
+) -> Iterator[tuple[str, np.ndarray]]:
     """Each reason that values can give to leave a variable out, most telling first."""
-    settings, is_numeric = side.view.settings, batch.kinds == NUMERIC
+    settings, is_numeric = view.settings, batch.kinds == NUMERIC
     yield "dates", batch.kinds == DATE
     yield "free text", batch.kinds == TEXT
     yield "neither numbers nor categories", batch.kinds == OTHER
@@ -71,23 +78,64 @@ def _reasons(side: Roster, batch: Batch, summary: Summary) -> Iterator[tuple[str
     yield "no values", summary.n == 0
     yield "constant", summary.least == summary.most
     yield f"fewer than {settings.min_samples} values", summary.n < settings.min_samples
-    if side.is_first and (share := settings.max_missing) is not None:
+    if is_first and (share := settings.max_missing) is not None:
         is_gappy = (summary.n_samples - summary.n) / summary.n_samples > share
         yield f"over {100 * share:g}% missing", is_gappy
-    if side.is_first and (count := settings.min_nonzero):
+    if is_first and (count := settings.min_nonzero):
         yield f"fewer than {count} non-zero values", is_numeric & (summary.n_nonzero < count)
-    if (side.is_first or side.view.table.holds_genotypes) and (least := settings.min_maf):
+    if (is_first or view.table.holds_genotypes) and (least := settings.min_maf):
         is_dosage = is_numeric & (summary.least >= 0) & (summary.most <= 2)
         # Rounded, so that a frequency of just the limit is kept whichever allele is counted.
         frequency = (np.minimum(summary.mean, 2 - summary.mean) / 2).round(12)
         yield f"minor allele frequency below {least:g}", is_dosage & (frequency < least)
 
 
+class _Sieved(NamedTuple):
+    """What their values say of a batch of variables."""
+
+    kinds: np.ndarray
+    n: np.ndarray
+    #: Of genotypes alone.
+    means: np.ndarray
+    left_out: dict[str, np.ndarray]
+    #: Their variances, or else what `StoredValues.save_piece` said of those that are kept.
+    outcome: Any
+
+
+def _sieve(
+    view: View,
+    is_first: bool,
+    is_kept: np.ndarray,
+    runs: dict[int, slice],
+    directory: Location | None,
+) -> list[_Sieved]:
+    """Sieve some runs of a view. With a `directory`, each is saved as the piece of its number."""
+    found = []
+    for number, run in runs.items():
+        batch, kept = view.read(view.table.positions[run]), is_kept[run].copy()
+        view.check(batch, kept)
+        summary, left_out = Summary(batch.values), {}
+        for reason, applies in _reasons(view, is_first, batch, summary):
+            left_out[reason] = np.flatnonzero(applies & kept)
+            kept &= ~applies
+        means = np.full(len(kept), np.nan)
+        if view.table.holds_genotypes:
+            means = np.where(summary.n, summary.mean, np.nan)
+        if directory is None:
+            outcome: Any = summary.variance
+        else:
+            values = batch.values if kept.all() else batch.values[np.flatnonzero(kept)]
+            outcome = StoredValues.save_piece(directory, number, values)
+        found.append(_Sieved(batch.kinds, summary.n, means, left_out, outcome))
+    return found
+
+
 class Sieve:
     """Sorts the variables of a side. Each that is left out gets the first reason that applies."""
 
-    def __init__(self, side: Roster, used: dict[str, list[str]]) -> None:
+    def __init__(self, side: Roster, used: dict[str, list[str]], readers: Readers) -> None:
         self._side, settings, count = side, side.view.settings, len(side.names)
+        self._readers = readers.of(side.view.table, count)
         self._is_kept, self._left_out = np.ones(count, bool), np.full(count, None)
         self._kinds, self._n = np.empty(count, object), np.empty(count, np.int64)
         self._means = np.full(count, np.nan)
@@ -101,10 +149,9 @@ class Sieve:
         if side.is_first and settings.most_variable:
             self._keep_most_variable(settings.most_variable)
 
-    def kept_values(self) -> Iterator[Matrix]:
-        for span, batch, _ in self._batches():
-            is_kept = self._is_kept[span]
-            yield batch.values if is_kept.all() else batch.values[np.flatnonzero(is_kept)]
+    def save(self, directory: Location, first_piece: int) -> list[tuple[int, bool]]:
+        """Save the kept values, as pieces of `StoredValues`."""
+        return self._pass(directory, first_piece)
 
     def listing(self) -> pd.DataFrame:
         """A row for each variable, once the values have been read."""
@@ -119,27 +166,31 @@ class Sieve:
         is_named = matching(self._side.names, patterns) | matching(given, patterns)
         return is_named | is_flagged[self._side.positions]
 
-    def _leave_out(self, reason: str, applies: np.ndarray, span: slice = slice(None)) -> None:
-        self._left_out[span][applies & self._is_kept[span]] = reason
-        self._is_kept[span] &= ~applies
+    def _leave_out(self, reason: str, applies: np.ndarray) -> None:
+        self._left_out[applies & self._is_kept] = reason
+        self._is_kept &= ~applies
 
-    def _batches(self) -> Iterator[tuple[slice, Batch, Summary]]:
-        start, view = 0, self._side.view
-        for batch in view.batches(self._side.positions):
-            span = slice(start, start := start + len(batch.positions))
-            view.check(batch, self._is_kept[span])
-            summary = Summary(batch.values)
-            self._kinds[span], self._n[span] = batch.kinds, summary.n
-            if view.table.holds_genotypes:
-                self._means[span] = np.where(summary.n, summary.mean, np.nan)
-            for reason, applies in _reasons(self._side, batch, summary):
-                self._leave_out(reason, applies, span)
-            yield span, batch, summary
+    def _pass(self, directory: Location | None, first_piece: int = 0) -> list[Any]:
+        """Sieve every batch, a share for each reader. Returns their outcomes."""
+        side = self._side
+        edges = np.cumsum([0, *map(len, side.view.runs(side.positions))]).tolist()
+        calls = []
+        for share in filter(len, np.array_split(range(len(edges) - 1), self._readers.count)):
+            start, stop = edges[share[0]], edges[share[-1] + 1]
+            runs = {first_piece + k: slice(edges[k] - start, edges[k + 1] - start) for k in share}
+            view = side.view.part(side.positions[start:stop])
+            calls.append((view, side.is_first, self._is_kept[start:stop], runs, directory))
+        readers = self._readers if len(calls) > 1 else Readers()
+        found = [sieved for share in readers.map(_sieve, calls) for sieved in share]
+        for (start, stop), sieved in zip(pairwise(edges), found, strict=True):
+            self._kinds[start:stop], self._n[start:stop] = sieved.kinds, sieved.n
+            self._means[start:stop] = sieved.means
+            for reason, places in sieved.left_out.items():
+                self._left_out[start + places], self._is_kept[start + places] = reason, False
+        return [sieved.outcome for sieved in found]
 
     def _keep_most_variable(self, count: int) -> None:
-        variance = np.empty(len(self._is_kept))
-        for span, _, summary in self._batches():
-            variance[span] = summary.variance
+        variance = np.concatenate([[], *self._pass(None)])
         ranked = np.flatnonzero((self._kinds == NUMERIC) & self._is_kept)
         beyond = ranked[np.argsort(-variance[ranked], kind="stable")][count:]
         self._left_out[beyond] = f"not among the {count:,} most variable"

@@ -19,11 +19,14 @@ from hsicscreen.tables.labels import decode
 from hsicscreen.tables.names import listed
 from hsicscreen.tables.pieces import StoredValues, to_dense
 from hsicscreen.tables.serial import refuse_serial
+from hsicscreen.tables.sharing import Readers
 from hsicscreen.tables.study import Study
 from hsicscreen.tables.variables import Batch
 
 
-def ingest(table: Any, settings: Settings, directory: Location) -> Study:
+def ingest(
+    table: Any, settings: Settings, directory: Location, readers: Readers | None = None
+) -> Study:
     """Read, match and filter the tables, and write the kept variables into `directory`."""
     beside = directory if isinstance(directory, Path) else None
     with TemporaryDirectory(dir=beside, ignore_cleanup_errors=True) as scratch:
@@ -31,9 +34,13 @@ def ingest(table: Any, settings: Settings, directory: Location) -> Study:
         sides, design = inputs.sides, inputs.design
         n_samples = int(design.is_kept.sum())
         relations = inputs.relations()
-        sieves = [Sieve(side, design.used) for side in sides]
-        kept = (values for sieve in sieves for values in sieve.kept_values())
-        values = StoredValues.write(directory, n_samples, kept)
+        sieves, pieces = (
+            [Sieve(side, design.used, readers or Readers()) for side in sides],
+            list[Any](),
+        )
+        for sieve in sieves:
+            pieces += sieve.save(directory, len(pieces))
+        values = StoredValues.of(directory, n_samples, pieces)
     listings = [sieve.listing() for sieve in sieves]
     for side, listing in zip(sides, listings, strict=True):
         _check_enough_kept(side, listing, needed=2 if len(sides) == 1 else 1)

@@ -1,6 +1,5 @@
 """Matrices on disk, in pieces that are memory-mapped only while they are read."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -92,14 +91,18 @@ class StoredValues:
     directory: Location
     n_samples: int
 
+    @staticmethod
+    def save_piece(directory: Location, number: int, matrix: Matrix) -> tuple[int, bool]:
+        """Returns its variables, and whether it is sparse."""
+        if matrix.shape[0]:
+            save(directory / str(number), matrix)
+        return matrix.shape[0], not isinstance(matrix, np.ndarray)
+
     @classmethod
-    def write(cls, directory: Location, n_samples: int, runs: Iterable[Matrix]) -> Self:
-        edges, is_sparse = [0], []
-        for piece, matrix in enumerate(run for run in runs if run.shape[0]):
-            save(directory / str(piece), matrix)
-            edges.append(edges[-1] + matrix.shape[0])
-            is_sparse.append(not isinstance(matrix, np.ndarray))
-        _write(directory / "edges.npy", [edges, [*is_sparse, False]])
+    def of(cls, directory: Location, n_samples: int, pieces: list[tuple[int, bool]]) -> Self:
+        """From what `save_piece` said of each piece, in order."""
+        counts, is_sparse = np.reshape(np.array(pieces, int), (-1, 2)).T
+        _write(directory / "edges.npy", [np.cumsum([0, *counts]), [*is_sparse, False]])
         return cls(directory, n_samples)
 
     def read(self, start: int, stop: int) -> np.ndarray:

@@ -36,6 +36,8 @@ class View:
     table: Table
     rows: np.ndarray
     settings: Settings
+    #: `_wanted`, where the table is a part of the one that the user's patterns were meant for.
+    inherited: np.ndarray | None = None
 
     @property
     def names(self) -> np.ndarray:
@@ -44,6 +46,8 @@ class View:
     @cached_property
     def _wanted(self) -> np.ndarray:
         """The kind that the user gave each column, if any."""
+        if self.inherited is not None:
+            return self.inherited
         names, settings = self.table.names, self.settings
         wanted = np.full(len(names), None)
         wanted[matching(names, settings.categorical)] = CATEGORICAL
@@ -54,9 +58,27 @@ class View:
         wanted[matching(names, settings.group_names)] = CATEGORICAL
         return wanted
 
-    def batches(self, positions: np.ndarray) -> Iterator[Batch]:
+    def runs(self, positions: np.ndarray) -> list[np.ndarray]:
+        """The positions of each batch."""
         has_categories = bool((self._wanted[positions] == CATEGORICAL).any())
-        return map(self.read, self.table.batches(positions, dense=has_categories))
+        return self.table.batches(positions, dense=has_categories)
+
+    def batches(self, positions: np.ndarray) -> Iterator[Batch]:
+        return map(self.read, self.runs(positions))
+
+    def part(self, positions: np.ndarray) -> "View":
+        """Only these columns, numbered from 0, and with little else to send to a worker."""
+        whole, source = self.table, self.table.source
+        table = Table(
+            whole.title,
+            whole.names[positions],
+            np.arange(len(positions)),
+            whole.n_samples,
+            lambda some: source(positions[some]),
+            holds_genotypes=whole.holds_genotypes,
+            locate=whole.locate,
+        )
+        return View(table, self.rows, self.settings.without_tables(), self._wanted[positions])
 
     def read(self, positions: np.ndarray, kind: str | None = None) -> Batch:
         """Some variables, all of one `kind` if that is given."""

@@ -74,7 +74,9 @@ def _threads(stack: ExitStack, settings: Settings, lease: Lease) -> Workers:
     threads = ThreadPoolExecutor(capacity.threads, "hsicscreen")
     stack.callback(close_annexes, lease.run)
     stack.callback(threads.shutdown, wait=False, cancel_futures=True)
-    return Workers(lambda tasks: list(map(threads.submit, tasks)), lambda: capacity, lease)
+    return Workers(
+        lambda tasks: list(map(threads.submit, tasks)), lambda: capacity, lease, are_here=True
+    )
 
 
 def default_client() -> "Client | None":

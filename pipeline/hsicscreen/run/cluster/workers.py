@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -34,16 +35,22 @@ class Workers:
     submit: Callable[[list[PickledTask]], list[Future[bytes]]]
     survey: Callable[[], Capacity]
     lease: Lease
+    #: Whether they are threads of the driver.
+    are_here: bool = False
 
     @property
     def capacity(self) -> Capacity:
         """What the workers offer, once there are any."""
         return self.survey()
 
-    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+    def call(self, function: Callable[..., T], *arguments: Any, name: str = "") -> T:
         """Run one task."""
-        [(_, result)] = self.map(function, [arguments], task_bytes=0)
+        [(_, result)] = self.map(function, [arguments], task_bytes=0, name=name)
         return result
+
+    def can_see(self, files: list[Path]) -> bool:
+        """Whether a worker finds these very files of the driver's under the same paths."""
+        return self.are_here or self.call(_stamps, files, name="Reading") == _stamps(files)
 
     def map(
         self,
@@ -85,6 +92,11 @@ class Workers:
         finally:
             for future in pending:
                 future.cancel()
+
+
+def _stamps(files: list[Path]) -> list[tuple[int, int]]:
+    found = (file.stat() for file in files if file.exists())
+    return [(status.st_size, int(status.st_mtime)) for status in found]
 
 
 def _drained(queue: SimpleQueue[T]) -> Iterator[T]:

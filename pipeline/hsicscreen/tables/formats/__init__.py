@@ -1,6 +1,9 @@
 """A reader for each format, and the choice among them."""
 
+import time
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from hsicscreen.errors import InputError
@@ -20,6 +23,7 @@ from hsicscreen.tables.formats import (
     vcf,
     zarrs,
 )
+from hsicscreen.tables.sharing import SharedSource
 from hsicscreen.tables.table import Request, Table, check_size, unreadable
 from hsicscreen.tables.transpose import transpose
 
@@ -35,6 +39,14 @@ _ORIENTED_OBJECTS = (
     *(singlecell.read_anndata, zarrs.read_cells),
     *(frames.read_vector, partitions.read_series, zarrs.read_vector),
 )
+#: Readers whose tables give any batch of variables without reading the others.
+_SHARED = (
+    columnar.read_parquet,
+    plink.read_bed,
+    plink.read_pgen,
+    zarrs.read_zarr,
+    zarrs.read_cells,
+)
 #: Anything else is Parquet, or is taken for delimited text.
 _READERS = {
     **_ORIENTED,
@@ -46,6 +58,12 @@ _READERS = {
 
 def is_text(path: Location) -> bool:
     return _reader_of(path) is delimited.read_text
+
+
+def is_shared(path: Location) -> bool:
+    """Whether workers can share the reading of a table."""
+    with unreadable(str(path)):
+        return _reader_of(resolve_path(path)) in _SHARED
 
 
 def resolve_table(given: Any) -> Any:
@@ -96,12 +114,15 @@ def open_table(given: Any, request: Request) -> Table:
     """Open a path or a table in memory."""
     with unreadable(request.title):
         given = resolve_table(given)
-        if isinstance(given, Url) and not zarrs.is_zarr(given):
-            given = gathered(given, files_of(given), request.scratch)
-        reader = _reader_of(given)
+        start, original = time.monotonic(), given
+        reader = _reader_of(given := _here(given, request.scratch))
         is_bed = request.role != "annotations" and phenotypes.is_phenotype_bed(given)
         request = replace(request, variables_in="rows") if is_bed else request
         table = reader(given, request)
+        if isinstance(given, Location) and reader in _SHARED:
+            bare = replace(request, settings=request.settings.without_tables())
+            source = SharedSource(partial(_reopen, original, bare), time.monotonic() - start)
+            source.opened, table = table.source, replace(table, source=source)
         check_size(table.title, table.n_samples, len(table.positions))
         is_oriented = reader in (*_ORIENTED.values(), *_ORIENTED_OBJECTS)
         if request.variables_in == "rows" and not (is_oriented or table.holds_genotypes):
@@ -109,6 +130,17 @@ def open_table(given: Any, request: Request) -> Table:
     if not table.n_samples or not len(table.positions):
         raise InputError(f"{table.title} has no {'variables' if table.n_samples else 'samples'}.")
     return table.with_blanks_named()
+
+
+def _here(table: Any, folder: Path) -> Any:
+    """A copy of a table in a store, unless its reader fetches what it needs."""
+    is_copied = isinstance(table, Url) and not zarrs.is_zarr(table)
+    return gathered(table, files_of(table), folder) if is_copied else table
+
+
+def _reopen(path: Location, request: Request, folder: Path) -> Table:
+    here = _here(path, folder)
+    return _reader_of(here)(here, replace(request, scratch=folder))
 
 
 def _reader_of(table: Any) -> Any:
