@@ -19,6 +19,8 @@ from hsicscreen.results.varp import varp_matrices
 if TYPE_CHECKING:
     import networkx
 
+    from hsicscreen.results.tested import Tested
+
 
 class Queries:
     """The part of `Result` that its plots, report and exports are made from.
@@ -167,7 +169,9 @@ class Queries:
         if not check or hits.empty:
             return hits
         try:
-            values = self._values.read([*hits["x"], *hits["y"]], data, hits)
+            values = self._values.read(names := [*hits["x"], *hits["y"]], data, hits)
+            if self.manifest.sampling.time:  # A jump is one sample among changes.
+                values = self._values.tested(names, data).adjusted(list(values))
         except InputError as error:
             if data is not None:
                 raise
@@ -269,14 +273,24 @@ class Queries:
             adata.varp[prefix + name] = matrix
         return adata
 
-    def values(self, variables: Names, *, data: Any = None) -> pd.DataFrame:
+    def tested(self, variables: Names, data: Any, color: str | None) -> "Tested":
+        """What the plots draw from: `values`, with the design and a column to colour by."""
+        return self._values.tested(self.stored.numbered(variables), data, color)
+
+    def values(self, variables: Names, *, adjusted: bool = False, data: Any = None) -> pd.DataFrame:
         """The raw values of some variables among the screen's samples.
 
         Parameters
         ----------
         variables : str or list of str
+        adjusted : bool
+            Give numeric variables as the estimates saw them: without strata, covariates, trends
+            and seasons, and as changes where a series wanders.
         data : table or dict, optional
             The input, if it has moved or was passed from memory. A dict gives several tables by
             role: "table", "against" and "samples".
         """
-        return self._values.read(self.stored.numbered(variables), data)
+        names = list(self.stored.numbered(variables))
+        if adjusted and names and self.stored.changes_values:
+            return self._values.tested(names, data).adjusted(names)
+        return self._values.read(names, data)

@@ -18,7 +18,7 @@ from hsicscreen.files import PathOrUrl
 from hsicscreen.results.exports import destination
 from hsicscreen.results.methods import methods_paragraph
 from hsicscreen.results.plots import Plots
-from hsicscreen.results.plots.canvas import grid
+from hsicscreen.results.plots.canvas import grid, row_above_strips
 from hsicscreen.results.queries import Queries
 from hsicscreen.results.summary import facts
 from hsicscreen.results.text import display, printable, remarks
@@ -27,6 +27,8 @@ from hsicscreen.results.text import display, printable, remarks
 LISTED = 20
 PLOTTED = 12
 NAMED = 30
+#: Variables of the strongest pairs that are drawn over time.
+OVER_TIME = 4
 
 #: Past this share of dependent pairs, a common cause is likelier than so many direct links.
 #: A few discoveries can be a large share of a small table, and need no warning.
@@ -70,6 +72,7 @@ def _words(result: Queries) -> dict[str, Any]:
         "manifest": manifest,
         "facts": facts(manifest, variables),
         "adjusts": result.stored.adjusts,
+        "changes_values": result.stored.changes_values,
         "share": share,
         "widespread": share >= WIDESPREAD_SHARE
         and manifest.n_discoveries >= WIDESPREAD_DISCOVERIES,
@@ -83,7 +86,7 @@ def _words(result: Queries) -> dict[str, Any]:
 
 
 def _findings(result: Queries, data: Any) -> dict[str, Any]:
-    plot = Plots(result)
+    plot, sampling = Plots(result), result.manifest.sampling
     nonlinear, strongest = (result.top(LISTED, nonlinear=flag, data=data) for flag in (True, False))
     example = strongest if nonlinear.empty else nonlinear
     has_values = not example.empty and "unchecked" not in example.attrs
@@ -101,7 +104,10 @@ def _findings(result: Queries, data: Any) -> dict[str, Any]:
         and _picture(partial(plot.network, hits=edges), 1.7 * network_inches, network_inches),
         "pvalues": _picture(plot.pvalues, 3.5, 3.1),
         "qq": _picture(plot.qq, 3.5, 3.1),
+        "series": has_values and sampling.time and _series(plot, strongest, data),
+        # Shuffles of samples that are not independent would show a null that is far too narrow.
         "null": has_values
+        and not sampling.relates
         and _picture(partial(plot.null, example["x"][0], example["y"][0], data=data), 3.5, 3.1),
     }
 
@@ -109,10 +115,22 @@ def _findings(result: Queries, data: Any) -> dict[str, Any]:
 def _hits(result: Queries, hits: pd.DataFrame, data: Any) -> dict[str, Any]:
     picture = None
     if not hits.empty and "unchecked" not in hits.attrs:
-        figure, shown = Figure(layout="constrained"), hits.head(PLOTTED)
-        Plots(result).pairs(shown, axes=grid(len(shown), figure), data=data)
+        figure, plot = Figure(layout="constrained"), Plots(result)
+        shows = ["raw", None] if plot.has_two_panels else [None]
+        shown = hits.head(PLOTTED // len(shows))
+        axes = grid(len(shown) * len(shows), figure).ravel()
+        for k, show in enumerate(shows):
+            plot.pairs(shown, show=show, axes=axes[k :: len(shows)], data=data)
         picture = _embed(figure)
     return {"table": display(hits), "remarks": remarks(hits, result.stored), "picture": picture}
+
+
+def _series(plot: Plots, hits: pd.DataFrame, data: Any) -> str:
+    names = pd.unique(hits[["x", "y"]].to_numpy().ravel())[:OVER_TIME]
+    figure = Figure(layout="constrained")
+    for ax in plot.series(*names, axes=row_above_strips(0, len(names), figure)[1], data=data):
+        ax.label_outer()
+    return _embed(figure)
 
 
 def _picture(draw: Callable[..., object], width: float, height: float) -> str:

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,10 @@ from hsicscreen.errors import InputError, StoreError
 from hsicscreen.files import Location, Url, is_path
 from hsicscreen.results.stored import StoredScreen
 from hsicscreen.settings import resolve
+
+if TYPE_CHECKING:
+    from hsicscreen.results.tested import Tested
+    from hsicscreen.tables.rereading import Reread
 
 #: How far a correlation may lie from the screen's, which was computed in float32.
 TOLERANCE = 1e-3
@@ -36,6 +41,7 @@ class RawValues:
         #: These have the credentials that the manifest lacks.
         self._urls = {role: table for role, table in tables.items() if isinstance(table, Url)}
         self._columns: dict[str, pd.Series] = {}
+        self._last: Reread | None = None
 
     def read(
         self, names: Iterable[str], data: Any, hits: pd.DataFrame | None = None
@@ -45,14 +51,34 @@ class RawValues:
         Values that no fingerprint vouches for must agree with `hits`, or with their stored pairs.
         """
         names = list(dict.fromkeys(names))
-        if data is None and self._columns.keys() >= set(names):
-            return pd.DataFrame({name: self._columns[name] for name in names})
-        values = self._reread(names, {} if data is None else self._by_role(data))
+        return self._read(names, data, hits, None).values[names]
+
+    def tested(self, names: Iterable[str], data: Any, color: str | None = None) -> "Tested":
+        """As `read`, with all that it takes to adjust them, and a column to colour them by."""
+        from hsicscreen.results.tested import Tested
+        from hsicscreen.statistic.design import example_variables
+
+        manifest, kept = self._stored.manifest, self._stored.kept
+        # They matter only to mixes of covariates.
+        chosen = example_variables(len(kept), manifest.n_samples) * (len(manifest.covariates) > 1)
+        examples = kept["name"][chosen].tolist()
+        is_on_x = kept["is_variant"] & (kept["chromosome"] == "X") if manifest.sampling.sex else []
+        read = self._read(list(dict.fromkeys([*names, *examples])), data, None, color)
+        return Tested(read, examples, kept["name"][is_on_x].tolist())
+
+    def _read(
+        self, names: list[str], data: Any, hits: pd.DataFrame | None, color: str | None
+    ) -> "Reread":
+        if data is None and color is None and self._last and self._columns.keys() >= set(names):
+            values = pd.DataFrame({name: self._columns[name] for name in names})
+            return replace(self._last, values=values, color=None)
+        read = self._reread(names, {} if data is None else self._by_role(data), color)
         if names and (data is not None or self._in_memory):
-            self._check(values, hits)
+            self._check(read.values, hits)
         if data is None:
-            self._columns.update(values.items())
-        return values
+            self._last = read
+            self._columns.update(read.values.items())
+        return read
 
     def _by_role(self, data: Any) -> dict[str, Any]:
         from hsicscreen.tables import fingerprint
@@ -77,7 +103,7 @@ class RawValues:
             kind = "numeric" if is_numeric_dtype(column) else "categorical"
             if (kind, column.count()) != tuple(kept.loc[name, ["kind", "n"]]):
                 raise _another_table(f"{name!r} has other values")
-        if self._stored.adjusts:
+        if self._stored.changes_values:
             return
         if hits is None:
             hits = self._stored.rows(among=values.columns[:MOST_CHECKED]).read_pandas()
@@ -85,8 +111,8 @@ class RawValues:
             if not abs(_correlation(values[[x, y]].dropna()) - abs(pearson)) < TOLERANCE:
                 raise _another_table(f"{x!r} and {y!r} have another correlation")
 
-    def _reread(self, names: list[str], given: Mapping[str, Any]) -> pd.DataFrame:
-        from hsicscreen.tables import read_variables
+    def _reread(self, names: list[str], given: Mapping[str, Any], color: str | None) -> "Reread":
+        from hsicscreen.tables import reread
 
         tables = {**self._in_memory, **given}
         tables |= {role: self._file(role) for role in self._inputs if role not in tables}
@@ -94,7 +120,7 @@ class RawValues:
         manifest = self._stored.manifest
         # What the screen did not detect, as those of formats 1 and 2 could not, drops no sample.
         plain = {} if manifest.sampling.relates else {"independent_samples": True}
-        return read_variables(table, resolve(manifest.settings | plain | tables), names)
+        return reread(table, resolve(manifest.settings | plain | tables), names, color)
 
     def _file(self, role: str) -> Location:
         from hsicscreen.tables import fingerprint

@@ -12,7 +12,7 @@ from hsicscreen.run.budget import cut_into_blocks
 from hsicscreen.run.genome import Genome
 from hsicscreen.run.job import Job
 from hsicscreen.settings import Settings
-from hsicscreen.statistic.design import Design
+from hsicscreen.statistic.design import Design, example_variables, spaced
 from hsicscreen.statistic.footprint import Footprint, footprint
 from hsicscreen.statistic.kernels import Kernel
 from hsicscreen.statistic.recipe import Recipe
@@ -23,8 +23,6 @@ from hsicscreen.tables.formats import files_of, resolve_path
 from hsicscreen.tables.sharing import Readers
 from hsicscreen.tables.table import unreadable
 
-#: Variables, and values in all, from which the design learns what the covariates do.
-_EXAMPLES, _EXAMPLE_VALUES = 200, 10**7
 #: Memory is foreseen from one variable for every so many values, up to this many variables. Where
 #: each has that many values, all are surveyed: one long variable can fill memory alone.
 _SURVEYED, _LONG = 32, 10_000
@@ -69,7 +67,7 @@ def read_tables(
     n, kept = study.n_samples, _kept(study)
     examples = None
     if study.covariates is not None:
-        chosen = _spaced(len(kept), min(_EXAMPLES, max(1, _EXAMPLE_VALUES // n)))
+        chosen = example_variables(len(kept), n)
         examples = np.vstack([study.values.read(k, k + 1) for k in chosen])
     relations = study.relations
     genome = Genome.of(kept, study.n_left, relations)
@@ -90,7 +88,7 @@ def read_tables(
     )
     categorical = np.array(kept["kind"] == "categorical")
     some = min(_SURVEYED, math.ceil(n * len(kept) / _LONG))
-    surveyed = _spaced(len(kept), len(kept) if n >= _LONG else some)
+    surveyed = spaced(len(kept), len(kept) if n >= _LONG else some)
     variables = ((study.values.read(k, k + 1)[0], categorical[k]) for k in surveyed)
     return Ingested(study, design, recipe, footprint(variables, recipe, design), genome)
 
@@ -133,7 +131,3 @@ def resamples_warnings(job: Job) -> list[str]:
 def _kept(study: Study) -> Any:
     """The rows of `study.variables` that are screened."""
     return study.variables[study.variables["left_out"].isna()]
-
-
-def _spaced(count: int, most: int) -> list[int]:
-    return [k * count // min(count, most) for k in range(min(count, most))]

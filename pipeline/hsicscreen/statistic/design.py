@@ -27,6 +27,8 @@ _MOST_CURVED = 48
 _MOST_CURVED_EACH = 8
 #: Strata are split by categories first, then by shared mixes of covariates, then by single ones.
 _CATEGORY_WEIGHT, _MIX_WEIGHT = 100.0, 8.0
+#: Variables, and values in all, from which the design learns what the covariates do.
+_EXAMPLES, _EXAMPLE_VALUES = 200, 10**7
 #: Degrees of freedom that must remain for a test to mean anything.
 _LEAST_FREEDOM = 5
 #: Regressing a variable's values must narrow their bulk by this much to be worth it. It fails
@@ -165,6 +167,15 @@ class Design:
     def remove(self, features: np.ndarray, basis: np.ndarray | None) -> np.ndarray:
         """Features of (features, samples), centred within strata and projected off `basis`."""
         return _project_off(self.strata.centred(features), basis)
+
+
+def example_variables(n_variables: int, n: int) -> list[int]:
+    """Those that serve `make_design` as examples."""
+    return spaced(n_variables, min(_EXAMPLES, max(1, _EXAMPLE_VALUES // n)))
+
+
+def spaced(count: int, most: int) -> list[int]:
+    return [k * count // min(count, most) for k in range(min(count, most))]
 
 
 def make_design(

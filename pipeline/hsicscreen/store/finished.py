@@ -55,8 +55,13 @@ class FinishedFolder:
     @property
     def adjusts(self) -> bool:
         """Whether the screen had strata, covariates, or samples that were not independent."""
-        settings = self.manifest.settings
-        return bool(settings["strata"] or settings["covariates"] or self.manifest.sampling.relates)
+        return self.changes_values or self.manifest.sampling.relates
+
+    @property
+    def changes_values(self) -> bool:
+        """Whether its estimates are not those of the raw values, as with subjects they are."""
+        settings, sampling = self.manifest.settings, self.manifest.sampling
+        return bool(settings["strata"] or settings["covariates"] or sampling.time or sampling.sex)
 
     def variables(self) -> pd.DataFrame:
         return self.frame("variables.parquet")

@@ -1,11 +1,9 @@
 """From a user's tables to a study."""
 
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from hsicscreen.errors import InputError
@@ -14,14 +12,11 @@ from hsicscreen.settings import Settings
 from hsicscreen.tables.annotations import joined
 from hsicscreen.tables.filters import Sieve
 from hsicscreen.tables.inputs import Roster, open_inputs
-from hsicscreen.tables.kinds import CATEGORICAL
-from hsicscreen.tables.labels import decode
 from hsicscreen.tables.names import listed
-from hsicscreen.tables.pieces import StoredValues, to_dense
+from hsicscreen.tables.pieces import StoredValues
 from hsicscreen.tables.serial import refuse_serial
 from hsicscreen.tables.sharing import Readers
 from hsicscreen.tables.study import Study
-from hsicscreen.tables.variables import Batch
 
 
 def ingest(
@@ -63,24 +58,6 @@ def ingest(
     if not settings.independent_samples:
         refuse_serial(study, design.dates)
     return study
-
-
-def read_variables(table: Any, settings: Settings, names: Sequence[str]) -> pd.DataFrame:
-    """The values of some variables among the samples of a run, with categories as labels."""
-    columns: dict[str, Any] = {}
-    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        for side in open_inputs(table, settings, Path(scratch)).sides:
-            asked = side.where(pd.Index(side.names, dtype=object).isin(names))
-            values = (each for batch in side.view.batches(asked.positions) for each in _raw(batch))
-            columns.update(zip(asked.names, values, strict=True))
-    if absent := [name for name in names if name not in columns]:
-        raise InputError(f"The input has no variable named {listed(absent)}.")
-    return pd.DataFrame({name: columns[name] for name in names})
-
-
-def _raw(batch: Batch) -> Iterator[np.ndarray | pd.Categorical]:
-    for row, values in enumerate(to_dense(batch.values).astype(np.float64)):
-        yield decode(values, batch.labels[row]) if batch.kinds[row] == CATEGORICAL else values
 
 
 def _check_enough_kept(side: Roster, listing: pd.DataFrame, needed: int) -> None:

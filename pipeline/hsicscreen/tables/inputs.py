@@ -47,6 +47,7 @@ class Roster:
 class MatchedTables:
     #: One for all pairs; two if each of the first is tested against each of the second.
     sides: list[Roster]
+    sources: Sources
     design: DesignColumns
     read_as: tuple[str, ...]
     notes: tuple[str, ...]
@@ -103,7 +104,7 @@ def open_inputs(given: Any, settings: Settings, scratch: Path) -> MatchedTables:
         for side in sides
     ]
     read_as = (*map(_read_as, tables), *annotated_as)
-    return MatchedTables(sides, design, read_as, notes, warnings, kinship)
+    return MatchedTables(sides, sources, design, read_as, notes, warnings, kinship)
 
 
 def _open_tables(given: Any, settings: Settings, scratch: Path) -> dict[str, Table]:

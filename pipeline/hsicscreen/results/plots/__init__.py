@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 
 from hsicscreen.errors import InputError
 from hsicscreen.results.nonlinear import by_excess
-from hsicscreen.results.plots.canvas import grid, new_axes, say
+from hsicscreen.results.plots.canvas import grid, new_axes, row_above_strips, say
 from hsicscreen.results.plots.heatmap import draw_heatmap
 from hsicscreen.results.plots.network import draw_network
-from hsicscreen.results.plots.scatter import caption, draw_pair
+from hsicscreen.results.plots.panels import TITLES, Panels
+from hsicscreen.results.plots.scatter import caption
 from hsicscreen.results.plots.significance import draw_histogram, draw_null, draw_qq
 from hsicscreen.results.plots.spearman import draw_versus_spearman
 from hsicscreen.results.queries import Queries
@@ -28,53 +29,128 @@ NULL_SAMPLES = 5000
 class Plots:
     """Plots of one screen. Each draws on the axes given, or on a new figure, and returns them.
 
-    Those that show raw values take `data=`, as `Result.values` does. Those values are as they were
-    read, before any strata or covariates were removed.
+    Those that show raw values take `data=`, as `Result.values` does.
     """
 
     def __init__(self, result: Queries) -> None:
         self._result = result
         self._label = f"nhsic ({result.manifest.estimator})"
 
-    def pair(self, x: str, y: str, *, ax: Axes | None = None, data: Any = None) -> Axes:
-        """One pair's values, drawn to suit continuous, count or categorical variables."""
-        values = self._values(x, y, data)
-        return draw_pair(ax or new_axes(4.0, 3.6), values)
+    def pair(
+        self,
+        x: str,
+        y: str,
+        *,
+        color: str | None = None,
+        show: str | None = None,
+        ax: Axes | None = None,
+        data: Any = None,
+    ) -> Axes:
+        """One pair's values, drawn to suit continuous, count or categorical variables.
+
+        A new figure has the raw values beside what was tested, and a series over time below them.
+
+        Parameters
+        ----------
+        x, y : str
+        color : str, optional
+            A variable, or any column that `strata` could name, to colour the samples by.
+        show : {"raw", "adjusted", "within", "between"}, optional
+            One panel only. The last two need subjects. On a given `ax` the default is what was
+            tested.
+
+        Returns
+        -------
+        Axes
+            Those of what was tested.
+        """
+        x, y = str(x), str(y)
+        panels = self._panels([x, y], data, color)
+        main, is_alone = panels.pick(x, y, show), ax is not None or show is not None
+        kinds = [main] if is_alone else panels.kinds(x, y)
+        names = [x, y] if self._result.manifest.sampling.time and not is_alone else []
+        row, below = ([ax], []) if ax else row_above_strips(len(kinds), len(names))
+        for each, kind in zip(row, kinds, strict=True):
+            panels.draw(each, x, y, kind)
+            if len(panels.kinds(x, y)) > 1:
+                each.set_title(TITLES[kind], size="small")
+        for each, name in zip(below, names, strict=True):
+            panels.draw_series(each, name).label_outer()
+        if panels.coloring:
+            panels.coloring.explain(row[-1], ax is None)
+        return row[kinds.index(main)]
+
+    def series(
+        self,
+        *variables: str,
+        color: str | None = None,
+        axes: Iterable[Axes] | None = None,
+        data: Any = None,
+    ) -> np.ndarray:
+        """The raw values of some variables over time, with a panel for each."""
+        names = list(map(str, variables))
+        panels = self._panels(names, data, color)
+        flat = _flat(
+            row_above_strips(0, len(names))[1] if axes is None else axes, len(names), "variables"
+        )
+        for ax, name in zip(flat, names, strict=False):
+            panels.draw_series(ax, name)
+            if axes is None:
+                ax.label_outer()
+        if panels.coloring and names:
+            panels.coloring.explain(flat[0], axes is None)
+        return flat
 
     def top(
         self,
         n: int = 12,
         *,
         nonlinear: bool = False,
+        color: str | None = None,
+        show: str | None = None,
         axes: Iterable[Axes] | None = None,
         data: Any = None,
         **where: Any,
     ) -> np.ndarray:
         """A grid of the pairs of `Result.top`, which takes the same arguments."""
         hits = self._result.top(n, nonlinear=nonlinear, data=data, **where)
-        return self.pairs(hits, axes=axes, data=data)
+        return self.pairs(hits, color=color, show=show, axes=axes, data=data)
 
     def pairs(
-        self, hits: pd.DataFrame, *, axes: Iterable[Axes] | None = None, data: Any = None
+        self,
+        hits: pd.DataFrame,
+        *,
+        color: str | None = None,
+        show: str | None = None,
+        axes: Iterable[Axes] | None = None,
+        data: Any = None,
     ) -> np.ndarray:
         """A grid with a panel for each of some rows of `Result.pairs` or `Result.top`.
+
+        `color` and `show` are those of `pair`. Where a screen did not test the raw values, a new
+        figure has them to the left of each panel.
 
         Returns
         -------
         ndarray of Axes
             Flat. Spare panels are hidden.
         """
-        values = self._result.values([*hits["x"], *hits["y"]], data=data)
-        panels = np.ravel(np.asarray(grid(len(hits)) if axes is None else axes, dtype=object))
-        if len(panels) < len(hits):
-            raise InputError(f"{len(hits)} pairs need as many axes, and {len(panels)} were given.")
-        for ax, row in zip(panels, hits.to_dict("records"), strict=False):
-            draw_pair(ax, self._labelled(values[[row["x"], row["y"]]])).set_title(
-                caption(row), size="small"
-            )
-        for ax in panels[len(hits) :]:
-            say(ax, "" if len(hits) else "No pairs to show")
-        return panels
+        panels = self._panels([*hits["x"], *hits["y"]], data, color)
+        is_own_figure = axes is None
+        if is_own_figure and show is None and self.has_two_panels:
+            both = grid(2 * max(1, len(hits))).ravel()
+            self._fill(both[::2], panels, hits, "raw")
+            axes = both[1::2]
+        flat = _flat(grid(len(hits)) if axes is None else axes, len(hits))
+        self._fill(flat, panels, hits, show)
+        if panels.coloring and len(hits):
+            panels.coloring.explain(flat[len(hits) - 1], is_own_figure)
+        return flat
+
+    @property
+    def has_two_panels(self) -> bool:
+        """Whether what was tested looks other than the raw values."""
+        return self._result.stored.changes_values or bool(self._result.manifest.sampling.subject)
 
     def heatmap(self, variables: Iterable[str] | None = None, *, ax: Axes | None = None) -> Axes:
         """`nhsic` among some variables, clustered. By default, those of the strongest pairs."""
@@ -106,8 +182,9 @@ class Plots:
         """One pair's own permutation null, with the observed value marked.
 
         That is the best view's surprise under the multiscale test, and HSIC under a single kernel.
-        This is a fresh `hsic_test` with the screen's kernel, and with no strata or covariates. Over
-        5,000 samples are cut to a random 5,000. The title says when either applies.
+        This is a fresh `hsic_test` with the screen's kernel, and on raw values that it takes as
+        independent. Over 5,000 samples are cut to a random 5,000. The title says when either
+        applies.
         """
         from hsicscreen.pair import hsic_test
 
@@ -143,9 +220,31 @@ class Plots:
         edges = hits.assign(x=hits["x"].map(shown), y=hits["y"].map(shown))
         return draw_network(ax or new_axes(9.0, 7.0), edges, nonlinear)
 
+    def _panels(self, names: list[str], data: Any, color: str | None) -> Panels:
+        stored = self._result.stored
+        tested = self._result.tested(names, data, color)
+        return Panels(tested, dict(stored.labels.shown(names)), stored.changes_values)
+
+    def _fill(self, axes: np.ndarray, panels: Panels, hits: pd.DataFrame, show: str | None) -> None:
+        for ax, row in zip(axes, hits.to_dict("records"), strict=False):
+            kind = panels.pick(row["x"], row["y"], show)
+            # The estimates are those of the adjusted values, however they are shown.
+            has_caption = kind != "raw" if panels.is_adjusted else kind in ("raw", "adjusted")
+            lines = [TITLES[kind]] * self.has_two_panels + [caption(row)] * has_caption
+            panels.draw(ax, row["x"], row["y"], kind).set_title("\n".join(lines), size="small")
+        for ax in axes[len(hits) :]:
+            say(ax, "" if len(hits) else "No pairs to show")
+
     def _values(self, x: str, y: str, data: Any) -> pd.DataFrame:
         return self._labelled(self._result.values([x, y], data=data)[[str(x), str(y)]])
 
     def _labelled(self, frame: pd.DataFrame) -> pd.DataFrame:
         """With columns that go by the labels of their variables."""
         return frame.rename(columns=self._result.stored.labels.shown(frame.columns))
+
+
+def _flat(axes: Iterable[Axes], needed: int, noun: str = "pairs") -> np.ndarray:
+    flat = np.ravel(np.asarray(axes, dtype=object))
+    if len(flat) < needed:
+        raise InputError(f"{needed} {noun} need as many axes, and {len(flat)} were given.")
+    return flat

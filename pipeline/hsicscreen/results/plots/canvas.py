@@ -27,6 +27,7 @@ NAME_WIDTH = 26
 
 GRID_COLUMNS = 4
 PANEL_INCHES = 2.6
+STRIP_INCHES = 1.6
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -49,6 +50,21 @@ def grid(panels: int, figure: Figure | None = None) -> np.ndarray:
     return figure.subplots(
         rows, columns, squeeze=False, gridspec_kw={"hspace": 0.1, "wspace": 0.06}
     )
+
+
+def row_above_strips(
+    panels: int, strips: int, figure: Figure | None = None
+) -> tuple[list[Axes], list[Axes]]:
+    """A row of square axes, and below it wide ones that share their x axis."""
+    heights = [3.6] * bool(panels) + [STRIP_INCHES] * max(strips, not panels)
+    size = 4.0 * (panels or 2), sum(heights)
+    figure = figure or new_figure(*size)
+    figure.set_size_inches(size)
+    cells = figure.add_gridspec(len(heights), panels or 1, height_ratios=heights)
+    row, below = [figure.add_subplot(cells[0, k]) for k in range(panels)], list[Axes]()
+    for k in range(strips):
+        below.append(figure.add_subplot(cells[bool(panels) + k, :], sharex=next(iter(below), None)))
+    return row, below
 
 
 def label_ticks(axis: Axis, names: Iterable[object], width: int = NAME_WIDTH, **style: Any) -> None:

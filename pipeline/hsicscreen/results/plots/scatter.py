@@ -67,6 +67,11 @@ class Placement:
             return cls(positions)
         return cls(positions, np.diff(levels).min(initial=np.ptp(levels) or 1.0))
 
+    def jittered(self, rng: np.random.Generator) -> np.ndarray:
+        """Each level's samples, spread across a strip."""
+        half = STRIP_WIDTH * self.gap / 2
+        return self.positions + rng.uniform(-half, half, len(self.positions))
+
     def mark(self, axis: Axis, width: int, **style: Any) -> None:
         if self.categories:
             label_ticks(axis, self.categories, width, **style)
@@ -79,20 +84,23 @@ class Placement:
             axis.get_offset_text().set_fontsize("x-small")
 
 
-def draw_pair(ax: Axes, pair: pd.DataFrame) -> Axes:
-    """Plot a frame's second column against its first."""
+def draw_pair(ax: Axes, pair: pd.DataFrame, colors: np.ndarray | None = None) -> Axes:
+    """Plot a frame's second column against its first, with a colour for each row if given."""
+    colors = None if colors is None else colors[pair.notna().all(axis=1)]
     pair = pair.dropna()
     if pair.empty:
         return say(ax, "No samples in common")
     pair = pd.concat([_drawable(values) for _, values in pair.items()], axis=1)
     x, y = (Placement.of(values) for _, values in pair.items())
     spots, counts = np.unique(x.positions + 1j * y.positions, return_counts=True)
-    if (x.gap and y.gap) or (len(spots) <= len(pair) / 2 and not (x.gap or y.gap)):
+    is_piled = (x.gap and y.gap) or (len(spots) <= len(pair) / 2 and not (x.gap or y.gap))
+    if is_piled and colors is None:
         _bubbles(ax, spots, counts)
-    elif x.gap or y.gap:
-        _strips(ax, x, y)
     else:
-        _points(ax, x.positions, y.positions)
+        rng = np.random.default_rng(0)
+        _points(ax, x.jittered(rng), y.jittered(rng), colors)
+    if bool(x.gap) != bool(y.gap):
+        _medians(ax, x, y)
     crowded = sum(map(len, x.categories)) > UPRIGHT_CHARACTERS
     x.mark(ax.xaxis, NAME_WIDTH // 2, **({"rotation": 45, "ha": "right"} if crowded else {}))
     y.mark(ax.yaxis, NAME_WIDTH // 2)
@@ -117,12 +125,26 @@ def _drawable(values: pd.Series) -> pd.Series:
     return (values / 10.0**power).rename(f"{values.name} / 1e{power}")
 
 
-def _points(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
+def _points(ax: Axes, x: np.ndarray, y: np.ndarray, colors: np.ndarray | None) -> None:
+    if colors is not None:  # In a random order, no colour lies on top of the rest.
+        shown = np.random.default_rng(0).permutation(len(x))[:CROWD]
+        x, y, colors = x[shown], y[shown], colors[shown]
     if len(x) > CROWD:
         ax.hexbin(x, y, gridsize=40, bins="log", mincnt=1, cmap=DENSITY, lw=0, rasterized=True)
         return
-    size, opacity = np.interp(np.log10(len(x)), [2, 3.7], [14, 3]), 0.7 if len(x) < 500 else 0.4
-    ax.scatter(x, y, s=size, color=BLUE, alpha=opacity, linewidths=0, rasterized=True)
+    size, opacity = (
+        np.interp(np.log10(len(x)), [1, 2, 3.7], [30, 14, 3]),
+        0.7 if len(x) < 500 else 0.4,
+    )
+    ax.scatter(
+        x,
+        y,
+        s=size,
+        color=BLUE if colors is None else colors,
+        alpha=opacity,
+        linewidths=0,
+        rasterized=True,
+    )
 
 
 def _bubbles(ax: Axes, spots: np.ndarray, counts: np.ndarray) -> None:
@@ -136,13 +158,10 @@ def _bubbles(ax: Axes, spots: np.ndarray, counts: np.ndarray) -> None:
     ax.margins(max(0.08, 0.7 / across))
 
 
-def _strips(ax: Axes, x: Placement, y: Placement) -> None:
-    """Spread each level's samples across a strip, and bar its median."""
+def _medians(ax: Axes, x: Placement, y: Placement) -> None:
+    """Bar the median of each level's strip."""
     levels, measured = (x, y) if x.gap else (y, x)
     half = STRIP_WIDTH * levels.gap / 2
-    jitter = np.random.default_rng(0).uniform(-half, half, len(levels.positions))
-    cloud = levels.positions + jitter, measured.positions
-    _points(ax, *(cloud if x.gap else cloud[::-1]))
     strips = pd.Series(measured.positions).groupby(levels.positions)
     medians = strips.median()[strips.size() >= LEAST_FOR_MEDIAN]
     bars = ax.hlines if x.gap else ax.vlines

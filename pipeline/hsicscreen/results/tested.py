@@ -1,0 +1,85 @@
+"""Variables as a screen saw them: adjusted, within and between subjects, and over time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from hsicscreen.statistic.adjustment import tested_values
+from hsicscreen.statistic.design import Design
+from hsicscreen.tables.rereading import Reread
+
+
+@dataclass(frozen=True)
+class Tested:
+    """Some variables among the samples of a screen."""
+
+    read: Reread
+    #: Those from which the screen's design learned what the covariates do.
+    examples: list[str]
+    variants_on_x: list[str]
+
+    def adjusted(self, names: list[str]) -> pd.DataFrame:
+        """Without strata, covariates, trends and seasons. Categories stay as they are."""
+        return pd.concat([self._adjusted(self.read.values[name]) for name in names], axis=1)
+
+    def within(self, pair: pd.DataFrame) -> pd.DataFrame:
+        """Each number less the mean of its subject."""
+        means = (self._by_subject(pair, k).transform("mean") for k in _numeric(pair))
+        centred = pair.copy()
+        for k, mean in zip(_numeric(pair), means, strict=True):
+            centred.isetitem(k, pair.iloc[:, k] - mean)
+        return centred
+
+    def between(self, pair: pd.DataFrame) -> pd.DataFrame:
+        """A row for each subject: its means, and its commonest categories."""
+        groups = (self._by_subject(pair, k) for k in range(pair.shape[1]))
+        means = [g.mean() if is_numeric_dtype(g.obj) else _commonest(g.obj, g.keys) for g in groups]
+        return pd.concat(means, axis=1)
+
+    def is_steady(self, values: pd.Series) -> bool:
+        """Whether a variable is constant within every subject."""
+        return bool((values.groupby(self.read.design.relations.subject).nunique() <= 1).all())
+
+    def _by_subject(self, pair: pd.DataFrame, k: int) -> pd.api.typing.SeriesGroupBy:
+        return pair.iloc[:, k].groupby(self.read.design.relations.subject)
+
+    @cached_property
+    def _design(self) -> Design:
+        given, values = self.read.design, self.read.values
+        examples = [_codes(values[name]) for name in self.examples]
+        return given.relations.design(
+            len(values),
+            given.strata,
+            given.covariates,
+            given.covariate_is_categorical,
+            np.array(examples) if examples else None,
+        )
+
+    def _adjusted(self, values: pd.Series) -> pd.Series:
+        if not is_numeric_dtype(values):
+            return values
+        design, sex = self._design, self.read.design.relations.sex
+        if sex is not None and values.name in self.variants_on_x:
+            design = design.with_covariate(sex)
+        return pd.Series(tested_values(values.to_numpy(float), design), name=values.name)
+
+
+def _numeric(frame: pd.DataFrame) -> list[int]:
+    return [k for k, dtype in enumerate(frame.dtypes) if is_numeric_dtype(dtype)]
+
+
+def _commonest(values: pd.Series, subject: np.ndarray) -> pd.Series:
+    counts = values.groupby([subject, values], observed=True).size().sort_values(kind="stable")
+    pairs = counts.index.to_frame(index=False, name=["subject", "label"])
+    last = pairs.drop_duplicates("subject", keep="last").set_index("subject").sort_index()
+    return last["label"].rename(values.name)
+
+
+def _codes(values: pd.Series) -> np.ndarray:
+    """As the screen stores them."""
+    if is_numeric_dtype(values):
+        return values.to_numpy(float)
+    return np.where(values.isna(), np.nan, pd.factorize(values)[0])

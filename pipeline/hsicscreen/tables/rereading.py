@@ -1,0 +1,84 @@
+"""A few variables of a finished screen, read again from its tables."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hsicscreen.errors import InputError
+from hsicscreen.settings import Settings
+from hsicscreen.tables.descriptors import Descriptor, look_up_one
+from hsicscreen.tables.design import DesignColumns
+from hsicscreen.tables.inputs import open_inputs
+from hsicscreen.tables.kinds import CATEGORICAL, DATE, NUMERIC
+from hsicscreen.tables.labels import decode
+from hsicscreen.tables.names import listed
+from hsicscreen.tables.pieces import to_dense
+from hsicscreen.tables.variables import Batch
+
+
+@dataclass(frozen=True)
+class Reread:
+    """Over the samples of the screen, with categories as labels."""
+
+    values: pd.DataFrame
+    design: DesignColumns
+    #: Dates or numbers, if the samples are a series.
+    time: pd.Series | None
+    #: Any column that describes the samples, if one was asked for.
+    color: pd.Series | None
+
+
+def reread(
+    table: Any, settings: Settings, names: Sequence[str], color: str | None = None
+) -> Reread:
+    columns: dict[str, Any] = {}
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        inputs = open_inputs(table, settings, Path(scratch))
+        for side in inputs.sides:
+            asked = side.where(pd.Index(side.names, dtype=object).isin(names))
+            values = (each for batch in side.view.batches(asked.positions) for each in _raw(batch))
+            columns.update(zip(asked.names, values, strict=True))
+        if absent := [name for name in names if name not in columns]:
+            raise InputError(f"The input has no variable named {listed(absent)}.")
+        design, views = inputs.design, inputs.sources.views
+        time = None if design.relations.time is None else pd.Series(design.relations.time)
+        if time is not None:
+            name = str(design.sampling.time)
+            is_dated = design.used["used as the time"] and _is_dated(
+                look_up_one("time", name, views)
+            )
+            time = (pd.to_datetime(time, unit="s") if is_dated else time).rename(name)
+        shown = (
+            None if color is None else _shown(look_up_one("color", color, views))[design.is_kept]
+        )
+    frame = pd.DataFrame({name: columns[name] for name in names})
+    return Reread(frame, design, time, None if shown is None else shown.reset_index(drop=True))
+
+
+def read_variables(table: Any, settings: Settings, names: Sequence[str]) -> pd.DataFrame:
+    return reread(table, settings, names).values
+
+
+def _raw(batch: Batch) -> Iterator[np.ndarray | pd.Categorical]:
+    for row, values in enumerate(to_dense(batch.values).astype(np.float64)):
+        yield decode(values, batch.labels[row]) if batch.kinds[row] == CATEGORICAL else values
+
+
+def _is_dated(column: Descriptor) -> bool:
+    """Of a column whose `times` can be read: whether they are not its own numbers."""
+    numbers = to_dense(column.view.table.read(np.array([column.position])).numbers)[0]
+    return not np.isin(column.times, numbers).any()
+
+
+def _shown(column: Descriptor) -> pd.Series:
+    batch = column.read()
+    if batch.kinds[0] == DATE:
+        return pd.Series(pd.to_datetime(column.times, unit="s"), name=column.name)
+    return pd.Series(
+        next(_raw(batch if batch.kinds[0] == NUMERIC else column.coded)), name=column.name
+    )
