@@ -112,8 +112,9 @@ def test_other_columns_are_carried_and_displace_nothing(read, numbers):
 
 def test_a_series_holds_labels_and_ensembl_versions_do_not_matter(read, numbers):
     table = numbers.set_axis(["ENSG01.3", "ENSG02", "x.1", "x.2"], axis=1)
-    found = read(table, annotations=pd.Series({"ENSG01": "A", "ENSG02.9": "B", "x": "C"}))
-    assert about(found, "label") == [("A",), ("B",), (None,), (None,)]
+    labels = {"ENSG01": "A", "ENSG02.9": "B", "x": "C"}
+    for given in (labels, pd.Series(labels)):
+        assert about(read(table, annotations=given), "label") == [("A",), ("B",), (None,), (None,)]
 
 
 def test_annotations_move_a_variant_but_never_change_its_alleles(read):
@@ -127,7 +128,12 @@ def test_annotations_move_a_variant_but_never_change_its_alleles(read):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("id,label\nx,X\ny,Y\n", "names a variable.*'x'"), ("id,label\na,A\na,B\n", "disagree.*'a'")],
+    [
+        ("id,label\nx,X\ny,Y\n", "names a variable.*'x'"),
+        ("id,label\na,A\na,B\n", "disagree.*'a'"),
+        ("a,TP53\nb,MYC\nc,EGFR\n", "no header"),
+        ("id\na\nb\n", "at least one more"),
+    ],
 )
 def test_annotations_that_do_not_fit_are_refused(read, save, numbers, text, message):
     with pytest.raises(InputError, match=message):

@@ -33,6 +33,12 @@ def test_where_looks_in_the_sheet_and_in_obs(read, mixed):
     read(cells, where="smoker=True", **FEW).assert_same(expected)
 
 
+def test_a_date_is_one_however_it_is_stored(read, save, numbers):
+    table = numbers.assign(day=pd.to_datetime(["2024-01-31", "2024-02-01"] * 10))
+    for given in (table, save(table.to_csv(index=False))):
+        assert read(given, where="day=2024-02-01").frame.a.tolist() == numbers.a[1::2].tolist()
+
+
 def test_one_visit_of_a_long_table_can_be_matched(read, mixed):
     first = mixed[["sample_id", "age"]].assign(visit=1)
     visits = pd.concat([first.assign(visit=2, age=0), first[::-1]], ignore_index=True)

@@ -211,6 +211,13 @@ class Reading(Group):
         """The columns of an array go by their numbers."""
         return str(name) if type(name) is int else None if str(name) == "" else name
 
+    @field_validator("annotations")
+    @classmethod
+    def _as_labels(cls, given: Any) -> Any:
+        """A dict of text holds a label for each name, where others hold columns."""
+        is_text = isinstance(given, dict) and all(isinstance(v, str) for v in given.values())
+        return {"name": [*map(str, given)], "label": [*given.values()]} if is_text else given
+
     @field_validator("skip_lines")
     @classmethod
     def _check_lines(cls, lines: tuple[str, ...]) -> tuple[str, ...]:

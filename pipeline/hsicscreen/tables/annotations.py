@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from hsicscreen.errors import InputError
 from hsicscreen.tables.annotation_columns import ALLELES, as_text, frame_of, understood
 from hsicscreen.tables.chromosomes import common_names
-from hsicscreen.tables.identifiers import as_ids
+from hsicscreen.tables.identifiers import as_ids, names_ids
 from hsicscreen.tables.names import listed
 from hsicscreen.tables.table import Table
 
@@ -75,6 +75,16 @@ def _read(given: Table, names: pa.Array) -> tuple[str, pa.Array, pd.DataFrame]:
             f" {listed(options[0])}, and the variables are {listed(names)}."
         )
     best = int(np.argmax(counts))
+    header = frame.columns[best]
+    if (
+        given.has_header
+        and not names_ids(header or "id")
+        and _is_unlisted(header, names, options[best])
+    ):
+        raise InputError(
+            f"{given.title} seems to have no header: it starts with the variable {header!r}. Add"
+            " one, or pass --annotations-layout header=no."
+        )
     rest = frame.iloc[:, np.arange(frame.shape[1]) != best]
     described = understood(rest, first_base=0 if is_bed else 1)
     # Beside the names, a lone column of text can only be their labels.
@@ -89,7 +99,12 @@ def _read(given: Table, names: pa.Array) -> tuple[str, pa.Array, pd.DataFrame]:
             raise InputError(
                 f"{given.title} has rows that disagree about {listed(repeats)}. Keep one for each."
             )
-    return frame.columns[best], pa.array(keys, pa.string()), described.reset_index(drop=True)
+    return header, pa.array(keys, pa.string()), described.reset_index(drop=True)
+
+
+def _is_unlisted(name: str, names: pa.Array, keys: pa.Array) -> bool:
+    key = _as_keys(np.array([name], object))
+    return pc.is_in(key, names).true_count > pc.is_in(key, keys).true_count
 
 
 def _as_keys(names: np.ndarray | pd.Series) -> pa.Array:

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
+from hsicscreen.tables.dates import to_seconds
 from hsicscreen.tables.descriptors import Descriptor, keys_of, look_up_one
-from hsicscreen.tables.kinds import CATEGORICAL, NUMERIC, TRUTHS
+from hsicscreen.tables.kinds import CATEGORICAL, DATE, NUMERIC, TRUTHS
 from hsicscreen.tables.names import as_names, find, suggestion
 from hsicscreen.tables.pieces import to_dense
 from hsicscreen.tables.table import Table
@@ -52,7 +53,7 @@ def without_unwanted_repeats(table: Table, is_wanted: np.ndarray) -> Table:
 
 
 def _has_any(column: Descriptor, wanted: Sequence[str]) -> np.ndarray:
-    """Numbers are compared as numbers, and labels as they were written."""
+    """Numbers and dates are compared as such, and labels as they were written."""
     plain, coded = column.read(), column.read(CATEGORICAL)
     numbers, codes = to_dense(plain.values)[0], to_dense(coded.values)[0]
     labels, is_met = as_names(coded.labels[0]), np.zeros(len(codes), bool)
@@ -63,9 +64,14 @@ def _has_any(column: Descriptor, wanted: Sequence[str]) -> np.ndarray:
             with suppress(ValueError):
                 number = float(value)
                 # A column that was stored as float32 holds 0.1 only roughly.
-                hits |= np.isin(numbers, [number, np.float32(number) if number % 1 else number])
+                rough = float(np.float32(number)) if number % 1 else number
+                hits |= np.isin(numbers, [number, rough])
+        if plain.kinds[0] == DATE and (seconds := to_seconds(pa.array([value]))) is not None:
+            hits |= to_dense(column.read(NUMERIC).values)[0] == seconds[0]
         if not hits.any():
-            hint = suggestion(value, labels).replace("The names", "Its values")
-            raise InputError(f"{column.title} is never {value!r} (--where). {hint}")
+            hint = (
+                suggestion(value, labels).replace("The names", "Its values") if len(labels) else ""
+            )
+            raise InputError(f"{column.title} is never {value!r} (--where). {hint}".strip())
         is_met |= hits
     return is_met

@@ -37,7 +37,8 @@ def transpose(table: Table, request: Request) -> Table:
     _check_columns(table, request)
     unskipped = columns[~matching(table.names[columns], settings.skip_columns)]
     picked = columns[matching(table.names[columns], settings.keep_samples)]
-    offered = np.intersect1d(unskipped, picked) if len(picked) else unskipped
+    leading = np.arange(table.n_leading or 0)
+    offered = np.intersect1d(unskipped, np.r_[leading, picked]) if len(picked) else unskipped
     if size := columns_per_sample(table, offered):
         raise InputError(
             f"{table.title} seems to hold genotype probabilities, in {size} columns for each"

@@ -127,6 +127,10 @@ def open_table(given: Any, request: Request) -> Table:
         is_oriented = reader in (*_ORIENTED.values(), *_ORIENTED_OBJECTS)
         if request.variables_in == "rows" and not (is_oriented or table.holds_genotypes):
             table = (phenotypes.turn if is_bed else transpose)(table, request)
+    if request.role == "annotations" and not len(table.positions):
+        raise InputError(
+            f"{table.title} needs a column of variables' names, and at least one more."
+        )
     if not table.n_samples or not len(table.positions):
         raise InputError(f"{table.title} has no {'variables' if table.n_samples else 'samples'}.")
     return table.with_blanks_named()
