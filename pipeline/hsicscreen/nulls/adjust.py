@@ -21,8 +21,12 @@ def step_of(log_p: np.ndarray | float) -> np.ndarray:
     return np.clip(-np.asarray(log_p) / _LOG_RATIO, 0, LAST_STEP).astype(np.int32)
 
 
+def log_pvalue_of(steps: np.ndarray) -> np.ndarray:
+    return -_LOG_RATIO * steps
+
+
 def pvalue_of(steps: np.ndarray) -> np.ndarray:
-    return np.exp(-_LOG_RATIO * steps)
+    return np.exp(log_pvalue_of(steps))
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,11 @@ class Adjusted:
     def first_step_within(self, q: float) -> int:
         """Pairs at this step or beyond are those with a q-value of at most `q`."""
         return int(self.steps[self.qvalues <= q].min(initial=LAST_STEP + 1))
+
+    @property
+    def median_pvalue(self) -> float | None:
+        middle = self.counts.cumsum().searchsorted(self.counts.sum() / 2)
+        return float(pvalue_of(self.steps[middle])) if len(self.steps) else None
 
     def discoveries(self, q: float) -> int:
         return int(self.counts[self.qvalues <= q].sum())

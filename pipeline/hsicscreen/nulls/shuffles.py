@@ -33,9 +33,14 @@ def permute(values: np.ndarray, bounds: np.ndarray, seed: np.uint64) -> None:
 
 def shuffled(features: Features, seeds: np.ndarray, strata: Strata) -> Features:
     """Give each variable its own permutation of the samples where it is observed."""
-    rows = features.rows.copy()
+    return replace(features, rows=shuffled_rows(features.rows, seeds, strata))
+
+
+def shuffled_rows(rows: np.ndarray, seeds: np.ndarray, strata: Strata) -> np.ndarray:
+    """The same for the rows of tables that samples take, of which 0 stays where it is."""
+    rows = rows.copy()
     _shuffle(rows, seeds, strata.bounds, np.empty(rows.shape[1], np.uint32))
-    return replace(features, rows=rows)
+    return rows
 
 
 def bootstrapped(centred: np.ndarray, seeds: np.ndarray) -> np.ndarray:

@@ -25,6 +25,7 @@ from hsicscreen.statistic.compiled import bare, inlined
 from hsicscreen.statistic.moments import cumulants, moment_form
 from hsicscreen.statistic.strata import Strata
 from hsicscreen.statistic.views import Views
+from hsicscreen.statistic.windows import meet
 
 #: An irregular pair that shows anything (this is p ≈ 0.12) is scored on its own overlap.
 _WORTH_RESCORING = SCORE_PER_ROOT * np.sqrt(1.8)
@@ -78,11 +79,13 @@ def deflation(left: Block, x: Any, right: Block, y: Any, n: Any) -> np.ndarray:
 
 
 def score_tile(left: Block, right: Block, scoring: Scoring) -> Scores:
-    """Score the real pairs. Where `left is right`, only those above the diagonal are there."""
+    """Score the real pairs: those whose windows meet. Where `left is right`, only half are."""
     deflate = bool(left.projected_share.any() or right.projected_share.any())
     scores = _score(left, right, scoring, deflate)
     if left is right:
         scores.null_class[np.tri(len(left), dtype=bool)] = ABSENT
+    if left.windows.size and right.windows.size:
+        scores.null_class[~meet(left.windows, right.windows)] = ABSENT
     if _have_gaps(left, right):
         wanted = (kind_of(scores.null_class) == QUIET) & (scores.winner.score > _WORTH_RESCORING)
         x, y = np.nonzero(wanted)

@@ -57,6 +57,19 @@ class Queries:
         """How many of all the tests, kept or not, had each p-value."""
         return self.stored.frame("pvalue_counts.parquet")
 
+    def leads(self) -> pd.DataFrame:
+        """Under `cis`, a row for each trait: its best variant, and the p-value of its window.
+
+        Returns
+        -------
+        DataFrame
+            `variable`, `n_tests`, `lead`, `pvalue` (having paid for all the window's tests) and
+            `qvalue` (over these rows), and then the lead's position, alleles and effect.
+        """
+        if self.manifest.n_leads is None:
+            raise InputError("Only a screen with --cis and two tables has leads.")
+        return self.stored.frame("leads.parquet")
+
     def pairs(
         self,
         involving: Names | None = None,

@@ -16,10 +16,12 @@ import numpy as np
 from hsicscreen.nulls.adjust import inflation
 from hsicscreen.nulls.calibration import splice
 from hsicscreen.nulls.classes import QUIET, kind_of
+from hsicscreen.nulls.leads import COPIES
 from hsicscreen.nulls.pool import TOP_DRAWS, Counts, Pool
 from hsicscreen.nulls.pvalues import OwnTails
 from hsicscreen.nulls.resampling import expected_draws
 from hsicscreen.nulls.scores import N_BINS
+from hsicscreen.nulls.shuffles import seeds_for
 from hsicscreen.nulls.splitting import Reach, expected_swaps
 from hsicscreen.nulls.standin import AMPLE_RANK, TALL_SAMPLES
 from hsicscreen.run.pairset import PairSet, Tile
@@ -28,7 +30,7 @@ from hsicscreen.statistic.recipe import Recipe
 from hsicscreen.statistic.views import DEGREES
 
 #: The first number of every seed after the run's own, so that no two stages share one.
-_SHARD_SEEDS, _TAIL_SEEDS, _TILE_SEEDS, _ORDER_SEEDS = range(4)
+_SHARD_SEEDS, _TAIL_SEEDS, _TILE_SEEDS, _ORDER_SEEDS, _COPY_SEEDS = range(5)
 
 #: The tariff: a multiply-add in float32 and in integers, scoring a pair, a value that is given
 #: features, is shuffled or is passed over, and a swap with each of its entries.
@@ -154,6 +156,11 @@ class Budget:
         return 0.1 * settings.alpha / self.n_pairs / inflation(self.n_pairs, settings.adjust)
 
     @property
+    def has_windows(self) -> bool:
+        """Windows are tested against shuffled copies too, which may score anywhere in the null."""
+        return self.settings.cis is not None
+
+    @property
     def draws(self) -> int:
         """0 where few pairs of many samples are sooner served by a tail of their own each."""
         n, pairs, effort = self.n_samples, self.n_pairs, self.pair_effort
@@ -163,25 +170,26 @@ class Budget:
         pooling = draws * (effort + 2 * n * _SHUFFLED_VALUE / widest_shard(n)) + _CLASS_EFFORT
         if self.recipe.least_observed < 1:
             pooling = 2 * pooling + _CLASSES_WITH_GAPS * _CLASS_EFFORT
-        is_tall = n > TALL_SAMPLES
+        is_tall = n > TALL_SAMPLES and not self.has_windows
         return 0 if is_tall and pairs * (_OWN_TAIL_EFFORT + n * _PASSED_VALUE) < pooling else draws
 
     @property
     def pilot_pairs(self) -> int:
         """Real pairs that are scored ahead, to see how deep the tails and the kept rows go."""
         pairs = self.n_pairs
-        if not self.draws:
+        needs_cut = self.settings.max_q is not None and self.settings.top_k is None
+        if not self.draws or (self.has_windows and not needs_cut):
             return 0
         if pairs <= _WHOLE_PILOT_PAIRS or pairs * self.pair_effort <= _WHOLE_PILOT_EFFORT:
             return pairs
-        if self.settings.max_q is None or self.settings.top_k is not None:
+        if not needs_cut:
             return 0
         return min(max(_PILOT_PAIRS, pairs // _PAIRS_PER_PILOT_PAIR), pairs // 4)
 
     def pool_shards(self, pairs: PairSet) -> np.ndarray:
         """A row for each `Shard`. Every tile gives draws in proportion to its pairs."""
         tiles = pairs.tiles()[: None if self.draws else 0]
-        sizes, partners = pairs.sizes(tiles).T, [len(side) for side in reversed(pairs.sides)]
+        sizes, partners = pairs.sizes(tiles).T, pairs.tiles_of_blocks()[tiles].T
         draws = self.draws * (pairs.pairs_in(tiles) / pairs.n_pairs)
         own = tiles[:, 0] == tiles[:, 1]  # A variable against its own copy is no draw.
         draws[own] *= sizes[0, own] / (sizes[0, own] - 1)
@@ -223,10 +231,14 @@ class Budget:
         checks_per_pair = max(_CHECKS / self.n_pairs, _CHECKS_PER_PAIR)
         return Checking(self.settings.seed, self.least_p, checks_per_pair)
 
+    def copy_seeds(self, kind: int) -> np.ndarray:
+        """One for each shuffled copy of a kind of trait."""
+        return seeds_for(COPIES, self.settings.seed, _COPY_SEEDS, kind)
+
     def _last_bins(self, pool: Pool, pilot: Counts) -> dict[int, int]:
         """The classes that need a tail. Where the pilot saw every pair, only as far as any does."""
         classes = pool.classes[kind_of(pool.classes) != QUIET].tolist()
-        if self.pilot_pairs < self.n_pairs:
+        if self.pilot_pairs < self.n_pairs or self.has_windows:
             return dict.fromkeys(classes, N_BINS - 1)
         highest = dict(zip(*np.divmod(pilot.keys, N_BINS), strict=True))
         return {

@@ -17,6 +17,7 @@ from hsicscreen.run.job import BLOCK, CALIBRATION, PILOT, SCORING, Job, load_sid
 from hsicscreen.run.pairset import PairSet
 from hsicscreen.run.tasks import Runner, T, in_batches, summed
 from hsicscreen.statistic.blocks import Block, take
+from hsicscreen.statistic.windows import cropped
 from hsicscreen.store.scratch import Key, Scratch
 
 _POOL, _TAILS = Key[Pool]("pool"), Key[list[tuple[int, Tail]]]("tails")
@@ -86,9 +87,11 @@ def _score(scratch: Scratch, pairs: PairSet, seed: int, shards: np.ndarray) -> C
     counts, scoring = [], scratch.load(SCORING)
     for shard in (Shard.of(seed, row) for row in shards):
         (left, x), (right, y) = _sides(scratch, pairs, shard)
-        scores = score_tile(left, right, scoring)
-        tested = (x[:, None] < y) & (scores.null_class >= 0)
-        counts.append(Counts.of(score_keys(scores)[tested]))
+        (left, xs), (right, ys) = cropped(left, right)
+        if len(left):
+            scores = score_tile(left, right, scoring)
+            tested = (x[xs, None] < y[ys]) & (scores.null_class >= 0)
+            counts.append(Counts.of(score_keys(scores)[tested]))
     return Counts.sum(counts)
 
 

@@ -1,10 +1,12 @@
 """The stages that give variables features for the test, and factors for the estimates."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from hsicscreen.nulls.leads import kinds_of
 from hsicscreen.run.job import (
     BLOCK,
     DESCRIBED,
@@ -29,15 +31,15 @@ def make_blocks(job: Job, run: Runner) -> None:
     tasks = {}
     for copy in map(tuple, job.pairs.copies().tolist()):
         span = job.pairs.span(copy[0])
-        call = partial(
-            _make, job.scratch, copy, job.values, span, job.categorical[span], job.recipe
-        )
+        known = job.categorical[span], job.windows[span]
+        call = partial(_make, job.scratch, copy, job.values, span, *known, job.recipe)
         tasks[copy] = Task(DESCRIBED.at(*copy), len(span), call, saves=BLOCK.at(*copy))
     parts = {block: part for (block, _), part in sorted(run(tasks))}.values()  # One copy of each.
     whole = Described(
         np.vstack([part.depths for part in parts]),
         np.hstack([part.bandwidth for part in parts]),
         np.hstack([part.n_uncommon for part in parts]),
+        np.hstack([part.kind for part in parts]),
         max(part.block_bytes for part in parts),
     )
     job.scratch.save(DESCRIBED, whole)
@@ -45,17 +47,18 @@ def make_blocks(job: Job, run: Runner) -> None:
 
 def factor_blocks(job: Job, run: Runner) -> None:
     """Factor every variable, unless tiles keep so few rows that each had better factor its own."""
-    if _tiles_factor_fewer(job):
+    if _tiles_factor_fewer(job) or not job.blocks_worth_factoring:
         return
     tasks = {}
-    for copy in map(tuple, job.pairs.copies().tolist()):
+    copies = job.pairs.copies()
+    for copy in map(tuple, copies[np.isin(copies[:, 0], job.blocks_worth_factoring)].tolist()):
         call, size = partial(_factor, job.scratch, copy, job.recipe), len(job.pairs.span(copy[0]))
         tasks[copy] = Task(FACTOR_BYTES.at(*copy), size, call, saves=FACTORS.at(*copy))
     job.scratch.save(FACTOR_BYTES, max(size for _, size in run(tasks)))
 
 
 def _tiles_factor_fewer(job: Job) -> bool:
-    if not (job.is_pooled and job.scratch.load(PILOT).total):
+    if job.pairs.near or not (job.is_pooled and job.scratch.load(PILOT).total):
         return False
     pairs = job.pairs
     rows = first_cut(job)[1] * pairs.n_pairs / pairs.n_tiles
@@ -69,16 +72,16 @@ def _make(
     values: Readable,
     span: range,
     categorical: np.ndarray,
+    windows: np.ndarray,
     recipe: Recipe,
 ) -> Described:
     design, key = scratch.load(DESIGN.at(copy[1]), mapped=True), BLOCK.at(*copy)
     starts = span[:: max(1, VALUES_READ // design.n)]
     rows = (row for k in starts for row in values.read(k, min(k + starts.step, span.stop)))
-    block = make_block(rows, categorical.tolist(), recipe, design)
+    block = replace(make_block(rows, categorical.tolist(), recipe, design), windows=windows)
     scratch.save(key, block)
-    return Described(
-        block.features.depths, block.bandwidth, block.raw.n_uncommon, scratch.size(key)
-    )
+    each = block.features.depths, block.bandwidth, block.raw.n_uncommon, kinds_of(block)
+    return Described(*each, scratch.size(key))
 
 
 def _factor(scratch: Scratch, copy: tuple[int, int], recipe: Recipe) -> int:

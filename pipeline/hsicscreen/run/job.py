@@ -27,6 +27,8 @@ T = TypeVar("T")
 VALUES_READ = 2**21
 #: A test between subjects needs this many. --min-samples counts their samples.
 _LEAST_SUBJECTS = 4
+#: A block's factors are found anew in each of up to this many tiles.
+_FEW_TILES = 2
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Described:
     depths: np.ndarray
     bandwidth: np.ndarray
     n_uncommon: np.ndarray
+    #: See `nulls.leads`.
+    kind: np.ndarray
     #: Of the largest block.
     block_bytes: int
 
@@ -63,6 +67,8 @@ class Job:
     recipe: Recipe
     values: Readable
     categorical: np.ndarray
+    #: See `Block.windows`.
+    windows: np.ndarray
     n_samples: int
     footprint: Footprint
     #: The pairs that the null must serve. A trial screens fewer.
@@ -80,6 +86,17 @@ class Job:
     @property
     def is_pooled(self) -> bool:
         return self.settings.null == "pooled"
+
+    @property
+    def has_leads(self) -> bool:
+        return self.settings.cis is not None and self.pairs.left_blocks is not None
+
+    @property
+    def blocks_worth_factoring(self) -> list[int]:
+        """Under --cis most blocks are in a tile or two, and their factors are not worth keeping."""
+        if not self.pairs.near:
+            return list(self.pairs.blocks)
+        return np.flatnonzero(self.pairs.tiles_of_blocks() > _FEW_TILES).tolist()
 
     def budget(self) -> Budget:
         """Once the variables have their features."""

@@ -10,6 +10,7 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
+from hsicscreen.nulls.leads import COPIES
 from hsicscreen.nulls.resampling import BATCH_VALUES, LAST_BATCH
 from hsicscreen.run.budget import Budget, widest_shard
 from hsicscreen.run.calibrating import OPEN_BLOCKS
@@ -38,8 +39,8 @@ _STRIP_FEATURE, _PERMUTED_FEATURE, _BOOTSTRAPPED_FEATURE = 4, 7, 20
 _KINSHIP_ENTRY, _KINSHIP_VALUE, _WHITENED_FEATURE = 28, 24, 40
 #: For each row on its way into Parquet, and into a matrix.
 _PART_ROW, _MATRIX_ROW = 75, 50
-#: In the driver, for each variable and tile.
-_VARIABLE, _TILE = 500, 300
+#: In the driver, for each variable and tile, and each draw of a trait's best pair.
+_VARIABLE, _TILE, _DRAW = 500, 300, 12
 #: For each of the strongest partners of a lane's variables.
 _PARTNER = 60
 #: For each byte of input, up to what the readers' batches hold.
@@ -52,7 +53,11 @@ def reading(input_bytes: float) -> Terms:
 
 def driver(job: Job) -> Terms:
     """What the driver holds beside the tasks."""
-    return {"variables": _VARIABLE * job.pairs.n_variables, "tiles": _TILE * job.pairs.n_tiles}
+    return {
+        "variables": _VARIABLE * job.pairs.n_variables,
+        "tiles": _TILE * job.pairs.n_tiles,
+        "the traits' draws": job.has_leads * _DRAW * COPIES * job.pairs.shape[1],
+    }
 
 
 def relating(job: Job, _kept_share: float) -> Terms:
@@ -134,6 +139,11 @@ def _merging(job: Job) -> Terms:
     variables = min(LANE_BLOCKS * max(pairs.widest), pairs.n_variables)
     partners = variables * top_k * (top_k < pairs.fewest_partners)
     return {"workspace": _WORKSPACE, "--top-k": _PARTNER * partners}
+
+
+def finding_leads(job: Job, _kept_share: float) -> Terms:
+    copies = COPIES * (job.footprint.features.most + job.pairs.widest[0] * _pair_bytes(job))
+    return testing(job, 1 / job.pairs.widest[0]) | {"shuffled copies": copies}
 
 
 def writing_pairs(job: Job, kept_share: float) -> Terms:

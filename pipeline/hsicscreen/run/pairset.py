@@ -1,9 +1,12 @@
 """The set of pairs to test, cut into tiles."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+
+from hsicscreen.nulls.pool import Counts
+from hsicscreen.statistic.windows import envelopes, meet, partners_of
 
 #: A tile is named by its two blocks.
 Tile = tuple[int, int]
@@ -24,6 +27,20 @@ class PairSet:
     #: Each block's design, if any has one of its own. A tile takes that of its variants, so a
     #: block of traits has a *copy* for each design that it meets.
     designs: tuple[int, ...] = ()
+    #: Under --cis, how many pairs are near enough in each tile that has any, by `code`.
+    near: Counts | None = None
+
+    def within(self, windows: np.ndarray) -> "PairSet":
+        """Only the pairs whose windows meet. Variables go in order along each side."""
+        around, counts = envelopes(windows, np.array(self.edges[:-1])), {}
+        own = np.split(windows, self.edges[1:-1])
+        for a in self.sides[0]:
+            partners = np.array(self.partners(a))
+            for b in partners[meet(around[[a]], around[partners])[0]]:
+                count = partners_of(own[b], own[a]).sum()
+                counts[a, b] = (count - len(own[a])) // 2 if a == b else count
+        near = {tile: count for tile, count in counts.items() if count}
+        return replace(self, near=Counts(self.code(np.array([*near])), np.array([*near.values()])))
 
     @property
     def blocks(self) -> range:
@@ -50,6 +67,8 @@ class PairSet:
 
     @property
     def n_pairs(self) -> int:
+        if self.near:
+            return self.near.total
         return math.prod(self.shape) if self.left_blocks else math.comb(self.n_variables, 2)
 
     @property
@@ -58,6 +77,8 @@ class PairSet:
 
     @property
     def n_tiles(self) -> int:
+        if self.near:
+            return len(self.near.keys)
         left, right = map(len, self.sides)
         return left * right if self.left_blocks else math.comb(left + 1, 2)
 
@@ -74,11 +95,22 @@ class PairSet:
 
     def tiles(self) -> np.ndarray:
         """(tiles, 2): those that hold a pair, lane by lane, and in a lane by their block of y."""
-        partners = [self.partners(block) for block in self.sides[0]]
-        a = np.repeat(self.sides[0], [len(some) for some in partners])
-        b = np.concatenate([np.arange(some.start, some.stop) for some in partners])
+        if self.near:
+            a, b = np.divmod(self.near.keys, len(self.blocks))
+        else:
+            partners = [self.partners(block) for block in self.sides[0]]
+            a = np.repeat(self.sides[0], [len(some) for some in partners])
+            b = np.concatenate([np.arange(some.start, some.stop) for some in partners])
         tiles = np.column_stack([a, b])[np.lexsort((b, a // LANE_BLOCKS))]
         return tiles[self.pairs_in(tiles) > 0]
+
+    def tiles_of_blocks(self) -> np.ndarray:
+        """How many tiles each block is in, or on the diagonal may be."""
+        if self.near:
+            a, b = self.tiles().T
+            return np.bincount(np.append(a, b[a != b]), minlength=len(self.blocks))
+        left, right = map(len, self.sides)
+        return np.where(np.array(self.blocks) < left, right, left)
 
     def sizes(self, tiles: np.ndarray | Tile) -> np.ndarray:
         """The variables in either block of a tile, or of each of (tiles, 2)."""
@@ -86,6 +118,8 @@ class PairSet:
 
     def pairs_in(self, tiles: np.ndarray | Tile) -> np.ndarray:
         """The pairs of a tile, or of each of (tiles, 2)."""
+        if self.near:
+            return self.near.counts[self.near.keys.searchsorted(self.code(np.asarray(tiles)))]
         (a, b), (height, width) = np.asarray(tiles).T, self.sizes(tiles).T
         return np.where(a == b, height * (height - 1) // 2, height * width)
 

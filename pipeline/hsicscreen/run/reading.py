@@ -22,6 +22,7 @@ from hsicscreen.tables import Study, ingest
 from hsicscreen.tables.formats import files_of, resolve_path
 from hsicscreen.tables.sharing import Readers
 from hsicscreen.tables.table import unreadable
+from hsicscreen.tables.windows import along_chromosomes, windows_of
 
 #: Memory is foreseen from one variable for every so many values, up to this many variables. Where
 #: each has that many values, all are surveyed: one long variable can fill memory alone.
@@ -42,6 +43,9 @@ class Ingested:
         study, kept = self.study, _kept(self.study)
         sides = [study.n_left, len(kept) - study.n_left] if study.n_left else [len(kept)]
         pairs = cut_into_blocks(study.n_samples, sides, self.recipe, settings, self.genome.design)
+        windows = np.empty((len(kept), 0))
+        if settings.cis is not None:
+            pairs = pairs.within(windows := windows_of(kept, settings.cis))
         job = Job(
             scratch=scratch,
             settings=settings,
@@ -49,6 +53,7 @@ class Ingested:
             recipe=self.recipe,
             values=study.values,
             categorical=np.array(kept["kind"] == "categorical"),
+            windows=windows,
             n_samples=study.n_samples,
             footprint=self.footprint,
             n_tests=pairs.n_pairs,
@@ -64,6 +69,8 @@ def read_tables(
     table: Any, settings: Settings, scratch: Scratch, readers: Readers | None = None
 ) -> Ingested:
     study = ingest(table, settings, scratch.new_values_folder(), readers)
+    if settings.cis is not None:
+        study = along_chromosomes(study, settings.cis)
     n, kept = study.n_samples, _kept(study)
     examples = None
     if study.covariates is not None:

@@ -1,6 +1,8 @@
 """One real tile: test every pair, and estimate those that may be kept."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -14,12 +16,13 @@ from hsicscreen.nulls.tile import Scores, score_tile
 from hsicscreen.run.job import BLOCK, CALIBRATION, DESIGN, FACTORS, SCORING, load_sides
 from hsicscreen.run.pairset import Tile
 from hsicscreen.run.strongest import contenders
-from hsicscreen.statistic.blocks import Factors
+from hsicscreen.statistic.blocks import Block, Factors, take
 from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.effects import Pairs, effects
 from hsicscreen.statistic.factors import factors_of
 from hsicscreen.statistic.recipe import Recipe
 from hsicscreen.statistic.trimming import Part, parts_of
+from hsicscreen.statistic.windows import cropped
 from hsicscreen.store.scratch import Scratch
 
 #: Columns of equal length: those of `pairs/`, with x and y as places in their blocks, and the
@@ -43,8 +46,8 @@ class TileTest:
     resampling: Resampling | None
     own_tails: OwnTails
     unbiased: bool
-    #: Whether the blocks' factors are in scratch.
-    is_factored: bool
+    #: The blocks whose factors are in scratch.
+    factored: frozenset[int]
     min_samples: int
     top_k: int | None
     #: Under --top-k, what a pair must reach for each variable of either block.
@@ -53,7 +56,7 @@ class TileTest:
 
 def screen_tile(test: TileTest) -> tuple[Counts, Columns]:
     """The p-values of all pairs as counts, and the rows that may be published."""
-    counts, rows = _tile_rows(test)
+    counts, rows = tile_rows(test, lambda _part, _scores, steps: steps >= test.cut)
     if rows and test.bars and test.top_k:
         chosen = contenders(rows["x"], rows["y"], rows["nhsic"], test.bars, test.top_k)
         rows = {name: column[chosen] for name, column in rows.items()}
@@ -67,29 +70,33 @@ def joined(parts: list[Columns]) -> Columns:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def _tile_rows(test: TileTest) -> tuple[Counts, Columns]:
-    """The p-values of all pairs as counts, and the rows from the cut on."""
-    left, right = load_sides(test.scratch, BLOCK, test.tile, test.design)
+def tile_rows(
+    test: TileTest, choose: Callable[[Part, Scores, np.ndarray], np.ndarray]
+) -> tuple[Counts, Columns]:
+    """The p-values of all pairs as counts, and the rows to `choose` by scores and steps."""
+    (left, xs), (right, ys) = cropped(*load_sides(test.scratch, BLOCK, test.tile, test.design))
     design, counts, found = test.scratch.load(DESIGN.at(test.design), mapped=True), [], []
     for part in parts_of(left, right, test.recipe, design):
         scores, steps, methods = _test(test, part)
         counts.append(Counts.of(steps.ravel()).from_key(0))
-        rows = _kept(scores, steps, methods, test)
+        rows = _kept(scores, steps, methods, choose(part, scores, steps), test)
         del scores, steps, methods  # Estimates need the room.
         if len(rows["x"]):
-            is_stored = test.is_factored and part.left is left and part.right is right
-            rows |= _estimates(test, part, rows, design, is_stored)
-            found.append(rows | {"x": part.x[rows["x"]], "y": part.y[rows["y"]]})
+            x, y = xs[part.x], ys[part.y]
+            originals = x if part.left is left else None, y if part.right is right else None
+            rows |= _estimates(test, part, rows, design, originals)
+            found.append(rows | {"x": x[rows["x"]], "y": y[rows["y"]]})
     if len(found) > 1:
         rows = joined(found)
-        order = np.argsort(rows["x"].astype(np.intp) * len(right) + rows["y"], kind="stable")
+        order = np.argsort((rows["x"].astype(np.int32) << 16) + rows["y"], kind="stable")
         found = [{name: column[order] for name, column in rows.items()}]
     return Counts.sum(counts) if counts[1:] else counts[0], found[0] if found else {}
 
 
-def _kept(scores: Scores, steps: np.ndarray, methods: np.ndarray, test: TileTest) -> Columns:
-    """What the test says of the pairs from the cut on."""
-    chosen = steps >= test.cut
+def _kept(
+    scores: Scores, steps: np.ndarray, methods: np.ndarray, chosen: np.ndarray, test: TileTest
+) -> Columns:
+    """What the test says of the chosen pairs."""
     places = slice(None) if chosen.all() else np.flatnonzero(chosen)
     matrices = {"n": scores.n, "z": scores.winner.z, "step": steps, "method": methods}
     matrices["x"], matrices["y"] = np.broadcast_arrays(*np.indices(steps.shape, np.int16, True))
@@ -105,20 +112,28 @@ def _kept(scores: Scores, steps: np.ndarray, methods: np.ndarray, test: TileTest
 
 
 def _estimates(
-    test: TileTest, part: Part, rows: Columns, design: Design, is_stored: bool
+    test: TileTest,
+    part: Part,
+    rows: Columns,
+    design: Design,
+    originals: tuple[np.ndarray | None, np.ndarray | None],
 ) -> Columns:
-    """The effect sizes of some rows, and their z. All are NaN for a pair that was not tested."""
-    x, y = rows["x"], rows["y"]
-    factors: list[Factors]
-    if is_stored:
-        factors = load_sides(test.scratch, FACTORS, test.tile, test.design)
-    else:
-        (xs, x), (ys, y) = np.unique(x, return_inverse=True), np.unique(y, return_inverse=True)
-        sides = (part.left, xs), (part.right, ys)
-        factors = [factors_of(block, some, test.recipe, design) for block, some in sides]
-    found = effects(factors[0], factors[1], Pairs(x, y, rows["n"]), test.unbiased) | {
-        "z": rows["z"]
-    }
+    """The effect sizes of some rows, and their z. All are NaN for a pair that was not tested.
+
+    `originals` are either side's places in the tile's block, unless it is a trimmed copy.
+    """
+    load = cache(lambda number: test.scratch.load(FACTORS.at(number, test.design), mapped=True))
+
+    def factors(side: int, block: Block, variables: np.ndarray) -> tuple[Factors, np.ndarray]:
+        """With the places of the variables among them."""
+        if test.tile[side] in test.factored and (places := originals[side]) is not None:
+            whole = load(test.tile[side])
+            return whole if len(places) == len(whole) else take(whole, places), variables
+        some, variables = np.unique(variables, return_inverse=True)
+        return factors_of(block, some, test.recipe, design), variables
+
+    (left, x), (right, y) = factors(0, part.left, rows["x"]), factors(1, part.right, rows["y"])
+    found = effects(left, right, Pairs(x, y, rows["n"]), test.unbiased) | {"z": rows["z"]}
     if test.cut == KEEP_ALL and (untested := rows["step"] < 0).any():
         for values in found.values():
             values[untested] = np.nan

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 import hsicscreen
 from hsicscreen.errors import InputError
 from hsicscreen.files import Location, cache
+from hsicscreen.nulls.adjust import Adjusted
 from hsicscreen.run import disk, memory
 from hsicscreen.run.cluster import Workers, connect
 from hsicscreen.run.job import Job
+from hsicscreen.run.leading import write_leads
 from hsicscreen.run.progress import Progress
 from hsicscreen.run.publishing import N_ROWS, write_summaries
 from hsicscreen.run.reading import Ingested, input_files, read_tables, resamples_warnings
@@ -70,6 +72,8 @@ def _run(
             _run_stages(job, workers, progress)
             write_summaries(scratch, ingested.study.variables)
             _record_outcome(folder.manifest, job)
+            if job.has_leads:
+                _record_leads(folder.manifest, job, write_leads(job, ingested.study.variables))
         folder.publish()
 
 
@@ -128,6 +132,12 @@ def _record_outcome(manifest: Manifest, job: Job) -> None:
     adjusted = job.scratch.load(OUTCOME).adjusted
     manifest.n_tests, manifest.n_rows = int(adjusted.counts.sum()), job.scratch.load(N_ROWS)
     manifest.n_discoveries = adjusted.discoveries(job.settings.alpha)
+    manifest.median_pvalue = adjusted.median_pvalue
+
+
+def _record_leads(manifest: Manifest, job: Job, adjusted: Adjusted) -> None:
+    manifest.n_leads = int(adjusted.counts.sum())
+    manifest.n_lead_discoveries = adjusted.discoveries(job.settings.alpha)
 
 
 def _manifest(tables: dict[str, Any], settings: Settings) -> Manifest:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from hsicscreen.errors import InputError
-from hsicscreen.run import calibrating, factoring, memory, publishing, relating, tiling
+from hsicscreen.run import calibrating, factoring, leading, memory, publishing, relating, tiling
 from hsicscreen.run.cluster import Capacity
 from hsicscreen.run.disk import readable
 from hsicscreen.run.job import CALIBRATION, Job
@@ -50,12 +50,17 @@ def stages_of(job: Job) -> list[Stage]:
         "Writing matrices", publishing.write_matrices, memory.writing_matrices, _variables
     )
     related = Stage("Relating samples", relating.relate_samples, memory.relating, _designs)
+    leads = [
+        Stage("Shuffling traits", leading.copy_traits, memory.making_features, lambda _: 1),
+        Stage("Finding leads", leading.find_leads, memory.finding_leads, _left_variables),
+    ]
     return [
         *([related] if job.relates else []),
         Stage("Making features", factoring.make_blocks, memory.making_features, _variables, True),
-        *(null if job.is_pooled else []),
+        *(null if job.is_pooled or job.has_leads else []),
         Stage("Factoring", factoring.factor_blocks, memory.factoring, _variables, True),
         Stage("Testing pairs", tiling.screen_tiles, memory.testing, _products),
+        *(leads if job.has_leads else []),
         Stage("Recovering rows", publishing.recover_rows, memory.testing, lambda _: 1),
         Stage("Writing pairs", publishing.write_pairs, memory.writing_pairs, _rows),
         *([matrices] if has_matrices(job) else []),
@@ -101,6 +106,10 @@ def _variables(job: Job) -> float:
 
 def _designs(job: Job) -> float:
     return len(job.pairs.all_designs)
+
+
+def _left_variables(job: Job) -> float:
+    return job.pairs.shape[0]
 
 
 def _products(job: Job) -> float:

@@ -81,6 +81,15 @@ class SwathTest:
         found = [rows for _, rows in map(self._screen, ledger) if rows]
         return Bundle(ledger, joined(found) if found else {})
 
+    def of_tile(self, tile: Tile, cut: int) -> TileTest:
+        return self.tile_test(
+            tile=tile,
+            design=self.pairs.design_of(tile),
+            cut=cut,
+            own_tails=self.checking.own_tails(tile, int(self.pairs.pairs_in(tile))),
+            bars=[self._bars[block] for block in tile] if self.bars else None,
+        )
+
     @cached_property
     def _bars(self) -> list[np.ndarray]:
         """By block."""
@@ -91,14 +100,7 @@ class SwathTest:
     def _screen(self, entry: np.void) -> tuple[Counts, Columns]:
         """A tile's counts and rows. It fills in what the entry says of them."""
         tile, cut = (int(entry["a"]), int(entry["b"])), int(entry["cut"])
-        test = self.tile_test(
-            tile=tile,
-            design=self.pairs.design_of(tile),
-            cut=cut,
-            own_tails=self.checking.own_tails(tile, int(self.pairs.pairs_in(tile))),
-            bars=[self._bars[block] for block in tile] if self.bars else None,
-        )
-        steps, rows = screen_tile(test)
+        steps, rows = screen_tile(self.of_tile(tile, cut))
         entry["dropped"] = steps.keys[steps.keys < cut].max(initial=KEEP_ALL - 1)
         entry["rows"] = len(rows.get("x", ()))
         return steps, rows if entry["rows"] else {}

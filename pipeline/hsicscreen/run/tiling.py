@@ -105,12 +105,12 @@ def restore_bundles(
 ) -> None:
     """Test again the tiles of those needed bundles that were lost with a damaged file."""
     if lost := set(needed) - job.scratch.keys():
-        restore, bundles = _swath_test(job, bars).restore, bundles_of(ledger)
+        restore, bundles = swath_test(job, bars).restore, bundles_of(ledger)
         calls = {key: partial(restore, bundles[key]) for key in lost}
         list(run({key: Task(key, 1, call, reports=False) for key, call in calls.items()}))
 
 
-def _swath_test(job: Job, bars: Key[np.ndarray] | None) -> SwathTest:
+def swath_test(job: Job, bars: Key[np.ndarray] | None) -> SwathTest:
     settings = job.settings
     resampling = Resampling(settings.resamples, settings.null == "bootstrap", settings.early_stop)
     tile_test = partial(
@@ -119,7 +119,7 @@ def _swath_test(job: Job, bars: Key[np.ndarray] | None) -> SwathTest:
         recipe=job.recipe,
         resampling=None if job.is_pooled else resampling,
         unbiased=settings.estimator == "unbiased",
-        is_factored=job.scratch.has(FACTOR_BYTES),
+        factored=frozenset(job.blocks_worth_factoring if job.scratch.has(FACTOR_BYTES) else ()),
         min_samples=settings.min_samples,
         top_k=settings.top_k,
     )
@@ -127,7 +127,7 @@ def _swath_test(job: Job, bars: Key[np.ndarray] | None) -> SwathTest:
 
 
 def _swath_tasks(job: Job, run: Runner, ledger: np.ndarray, cut: int) -> list[Task[Tested]]:
-    test = _swath_test(job, None).test
+    test = swath_test(job, None).test
     return in_batches(run, TESTED.at(cut), test, ledger, _seconds(job, ledger))
 
 
@@ -172,7 +172,7 @@ def _rounds(job: Job, run: Runner, ledger: np.ndarray) -> list[list[Task[Tested]
     order, start, stop = np.random.default_rng(0).permutation(len(swaths)), 0, _FIRST_ROUND * slots
     while start < len(swaths):
         stop = len(swaths) if 2 * stop > len(swaths) else int(stop)
-        test = _swath_test(job, _BARS.at(slots, len(rounds))).test
+        test = swath_test(job, _BARS.at(slots, len(rounds))).test
         rounds.append(
             [
                 Task(TESTED.at(0, s.start, s.stop), seconds[s].sum(), partial(test, ledger[s]))

@@ -72,6 +72,7 @@ def _miniature(job: Job, values: np.ndarray, n_left: int, variables: np.ndarray)
         pairs=PairSet((0, n_left, len(values)), left_blocks=1),
         values=_InMemory(values),
         categorical=job.categorical[variables],
+        windows=0 * job.windows[variables],  # They all meet.
         genome=job.genome.of_variables(variables),
     )
 

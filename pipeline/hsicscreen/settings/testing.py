@@ -1,10 +1,26 @@
 """Settings of the statistic, its null distribution and the rows that are kept."""
 
-from typing import Literal
+import re
+from decimal import Decimal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from hsicscreen.settings.base import Group
+
+_DISTANCE = re.compile(r"(?i)\s*(\d+(?:\.\d*)?(?:e\+?\d\d?)?)\s*(?:([km])b?|bp?)?\s*")
+
+
+def _as_bases(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("give a number of bases, such as 1000000")
+    if not (isinstance(value, str) and (match := _DISTANCE.fullmatch(value.replace(",", "")))):
+        return value
+    return Decimal(match[1]) * {"": 1, "k": 10**3, "m": 10**6}[(match[2] or "").lower()]
+
+
+#: A number of bases, which may be written as 1e6, 500kb or 1Mb.
+Distance = Annotated[int, BeforeValidator(_as_bases), Field(ge=0)]
 
 
 class Testing(Group):
@@ -32,6 +48,9 @@ class Testing(Group):
         "bh", description="Benjamini-Hochberg or Benjamini-Yekutieli."
     )
     alpha: float = Field(0.05, gt=0, lt=1, description="The false discovery rate.")
+    cis: Distance | None = Field(
+        None, description="Only pairs on one chromosome and at most this many bases apart."
+    )
     max_q: float | None = Field(None, gt=0, le=1, description="Keep only rows with q <= this.")
     top_k: int | None = Field(
         None, ge=1, description="Keep a pair that is among either variable's K largest nhsic."

@@ -135,6 +135,8 @@ class Block:
     #: Whether it is constant within subjects, and so is tested only between them.
     is_between: np.ndarray
     bandwidth: np.ndarray
+    #: (variables, 2), or with no columns where all pairs are tested. See `windows`.
+    windows: np.ndarray
 
     def __len__(self) -> int:
         return len(self.trace)

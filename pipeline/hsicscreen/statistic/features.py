@@ -83,6 +83,7 @@ def _fields(
         "projected_share": tested.projected_share,
         "is_between": tested.is_between,
         "bandwidth": variable.kernel(recipe.kernel).bandwidth_of(tally.levels, tally.counts),
+        "windows": (),
     }
 
 

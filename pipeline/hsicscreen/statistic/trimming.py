@@ -6,7 +6,7 @@ a partner meets a *trimmed* copy of the variable, factored without the value.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -96,6 +96,7 @@ def _copies(
             values = (tally(_values(block, *copy)) for copy in some)
             categorical = [False] * len(some)
             made = make_block(values, categorical, recipe, design)
+            made = replace(made, windows=block.windows[originals])
         else:
             made = take(block, originals)
         yield pairs, made, originals.astype(np.int16), copy_of[pairs] - first

@@ -8,7 +8,15 @@ SCRATCH, STAGED = ".hsicscreen.scratch", "staged"
 INCOMING = ".hsicscreen.incoming"
 
 #: A screen's files, in the order in which they arrive: once `pairs/` is there, all results are.
-FILES = (LOG, "report.html", "variables.parquet", "pvalue_counts.parquet", "matrix", PAIRS)
+FILES = (
+    LOG,
+    "report.html",
+    "variables.parquet",
+    "pvalue_counts.parquet",
+    "leads.parquet",
+    "matrix",
+    PAIRS,
+)
 
 _PART = re.compile(r"(part-\d+)(?:-[0-9a-f]{12})?\.parquet$")
 

@@ -58,6 +58,11 @@ class Manifest(BaseModel):
     n_tests: int = 0
     n_discoveries: int = 0
     n_rows: int = 0
+    #: Under --cis with two sides: the traits that were tested, and those that are discoveries.
+    n_leads: int | None = None
+    n_lead_discoveries: int | None = None
+    #: The median p-value of all tests.
+    median_pvalue: float | None = None
     #: What was taken for IDs, samples and annotations: a line for each table.
     read_as: list[str] = []
     #: The covariates by name, where `settings` may hold patterns.

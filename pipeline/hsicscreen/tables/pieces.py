@@ -1,6 +1,6 @@
 """Matrices on disk, in pieces that are memory-mapped only while they are read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -90,6 +90,7 @@ class StoredValues:
 
     directory: Location
     n_samples: int
+    is_reordered: bool = False
 
     @staticmethod
     def save_piece(directory: Location, number: int, matrix: Matrix) -> tuple[int, bool]:
@@ -105,15 +106,24 @@ class StoredValues:
         _write(directory / "edges.npy", [np.cumsum([0, *counts]), [*is_sparse, False]])
         return cls(directory, n_samples)
 
+    def reordered(self, numbers: np.ndarray) -> Self:
+        """Only the variables with these numbers, in this order."""
+        _write(self.directory / "order.npy", numbers)
+        return replace(self, is_reordered=True)
+
     def read(self, start: int, stop: int) -> np.ndarray:
         edges, is_sparse = _mapped(self.directory / "edges")
-        bounds = edges.clip(start, stop)
-        values = np.empty((bounds[-1] - bounds[0], self.n_samples))
-        for piece in np.flatnonzero(np.diff(bounds)):
-            span, stem = bounds[piece : piece + 2], self.directory / str(piece)
-            rows = slice(*span - edges[piece])
+        numbers = np.arange(start, min(stop, edges[-1]))
+        if self.is_reordered:
+            numbers = _mapped(self.directory / "order")[start:stop]
+        pieces = edges.searchsorted(numbers, side="right") - 1
+        values = np.empty((len(numbers), self.n_samples))
+        for piece in np.unique(pieces):
+            places, stem = np.flatnonzero(pieces == piece), self.directory / str(piece)
+            rows = numbers[places] - edges[piece]
             if is_sparse[piece]:
-                values[slice(*span - start)] = load_sparse(stem, rows, self.n_samples).toarray()
+                run = load_sparse(stem, slice(rows.min(), rows.max() + 1), self.n_samples)
+                values[places] = run[rows - rows.min()].toarray()
             else:
-                values[slice(*span - start)] = load_dense(stem, rows)
+                values[places] = load_dense(stem, rows)
         return values

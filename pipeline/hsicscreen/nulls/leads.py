@@ -1,0 +1,126 @@
+"""The p-value of a trait's best pair, having paid for all the pairs of its window.
+
+Shuffled *copies* of traits are tested against the window as the trait itself is, and the best pair
+of each is a draw. Pairs' own p-values already allow for ties and rare values, so what the draws
+measure, how many chances a window gives, is nearly the same for all traits of a *kind*. One set of
+copies thus serves every trait of its kind.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import exprel
+
+from hsicscreen.nulls.adjust import log_pvalue_of, step_of
+from hsicscreen.nulls.calibration import UNCALIBRATED, Calibration
+from hsicscreen.nulls.scores import surprise_of
+from hsicscreen.nulls.shuffles import shuffled_rows
+from hsicscreen.nulls.tile import Scoring, score_tile
+from hsicscreen.statistic.blocks import Block
+from hsicscreen.statistic.compiled import bare
+from hsicscreen.statistic.design import Design
+from hsicscreen.statistic.features import make_block
+from hsicscreen.statistic.moments import lumpiness
+from hsicscreen.statistic.recipe import Recipe
+from hsicscreen.statistic.tally import tally_again
+
+#: The copies of each kind, and the most traits that they are copies of.
+COPIES, MOST_ORIGINALS = 500, 50
+#: Beyond this many draws from the top, a smooth tail takes over from the count of draws.
+_TAIL_DRAWS = 100
+#: Traits of a kind have kurtoses within a factor of 2, or under this, and as many features up to
+#: this number. The samples that they are observed on lie within the last factor.
+_PLAIN_KURTOSIS, _AMPLE_FEATURES, _OBSERVED_FACTOR = 3.0, 4, 1.5
+#: Each of those takes a digit of this base in a kind's number.
+_BASE = 64
+
+
+def kinds_of(block: Block) -> np.ndarray:
+    """A number for each variable."""
+    marginals, (shallow, deep) = block.marginals, block.features.depths.T[[0, -1]]
+    n = marginals.ties.shape[1]
+    kurtosis = 1 + lumpiness(block.summary[:, 0], n)
+    digits = (
+        np.ceil(np.log2(kurtosis / _PLAIN_KURTOSIS)).clip(0),
+        np.ceil(np.log(n / marginals.observed) / np.log(_OBSERVED_FACTOR)),
+        np.minimum(shallow, _AMPLE_FEATURES),
+        np.minimum(deep, _AMPLE_FEATURES),
+    )
+    return np.ravel_multi_index(np.array(digits, int), [_BASE] * len(digits), mode="clip")
+
+
+def copies_of(
+    originals: Sequence[Block], seeds: np.ndarray, recipe: Recipe, design: Design
+) -> Block:
+    """A copy for each seed, of single variables in turn.
+
+    Values are shuffled, and then adjusted. Adjusted features would not do: they spread a sparse
+    trait's few values over all samples, and their shuffles have lighter tails than it has.
+    """
+    chosen = [originals[k % len(originals)] for k in range(len(seeds))]
+    ties = shuffled_rows(np.vstack([one.raw.ties for one in chosen]), seeds, design.strata)
+    tallies = (tally_again(one.levels.of(0)[:, 0], ties[k]) for k, one in enumerate(chosen))
+    return make_block(tallies, [bool(one.raw.categorical[0]) for one in chosen], recipe, design)
+
+
+def copy_steps(
+    variants: Block, copies: Block, scoring: Scoring, calibration: Calibration
+) -> np.ndarray:
+    """(variants, copies): each pair's step. A class that the pool never met goes by its score."""
+    scores = score_tile(variants, copies, scoring)
+    steps, _ = calibration.look_up(scores.winner.score, scores.null_class)
+    if steps.min() == UNCALIBRATED:
+        rare = steps == UNCALIBRATED
+        steps[rare] = step_of(-surprise_of(scores.winner.score[rare]))
+    return steps
+
+
+def window_draws(steps: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """(traits, copies): the best of `steps`, of (variants, copies), in each trait's window."""
+    draws = np.zeros((inside.shape[1], steps.shape[1]), np.int32)
+    _raise_draws(steps, np.ascontiguousarray(inside), draws)
+    return draws
+
+
+@bare
+def _raise_draws(steps: np.ndarray, inside: np.ndarray, draws: np.ndarray) -> None:
+    for x in range(len(steps)):
+        for y in range(len(draws)):
+            if inside[x, y]:
+                for copy in range(steps.shape[1]):
+                    draws[y, copy] = max(draws[y, copy], steps[x, copy])
+
+
+def window_log_pvalues(best: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """log p for the traits of one kind, from their best pairs' steps and their draws.
+
+    Far out, the hazard -log(1 - p) falls as a power of the best pair's p-value. Each trait's own
+    draws say where that line lies, and those of all the traits how steep it is.
+    """
+    count = draws.shape[1]
+    anchor = np.partition(draws, -_TAIL_DRAWS, axis=1)[:, -_TAIL_DRAWS]
+    exceedances, at_anchor = ((draws >= step[:, None]).sum(axis=1) for step in (best, anchor))
+    anchor_hazard = -np.log1p(-np.minimum(at_anchor, count / 2) / (count + 1))
+    beyond = log_pvalue_of(best - anchor)
+    log_hazard = np.log(anchor_hazard) + _steepness(draws, anchor) * np.minimum(beyond, 0)
+    smooth = log_hazard + np.log(exprel(-np.exp(log_hazard)))
+    # Few arrangements pile draws up at single values, which a smooth tail would pass under.
+    surely = np.maximum(exceedances - 2 * np.sqrt(exceedances), 1e-300) / (count + 1)
+    counted = np.log((1 + exceedances) / (1 + count))
+    log_p = np.where(best > anchor, np.maximum(smooth, np.log(surely)), counted)
+    return np.maximum(log_p, log_pvalue_of(best))
+
+
+def _steepness(draws: np.ndarray, anchor: np.ndarray) -> float:
+    """Hill's (1975) estimate of the power, less its standard error, and at most 1.
+
+    Neighbours' windows overlap, so a copy's best pair counts once towards that error.
+    """
+    trait, copy = np.nonzero(draws > anchor[:, None])
+    if len(copy) < _TAIL_DRAWS / 2:
+        return 1.0
+    steps = draws[trait, copy]
+    distinct = len(np.unique(steps.astype(np.int64) * draws.shape[1] + copy))
+    curvature = 1 + _TAIL_DRAWS / draws.shape[1] / 4  # From p to the hazard.
+    power = curvature / np.mean(-log_pvalue_of(steps - anchor[trait]))
+    return min(float(power) * (1 - distinct**-0.5), 1.0)
