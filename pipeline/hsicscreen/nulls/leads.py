@@ -22,7 +22,7 @@ from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.features import make_block
 from hsicscreen.statistic.moments import lumpiness
 from hsicscreen.statistic.recipe import Recipe
-from hsicscreen.statistic.tally import tally_again
+from hsicscreen.statistic.tally import Tallies
 
 #: The copies of each kind, and the most traits that they are copies of.
 COPIES, MOST_ORIGINALS = 500, 50
@@ -57,10 +57,13 @@ def copies_of(
     Values are shuffled, and then adjusted. Adjusted features would not do: they spread a sparse
     trait's few values over all samples, and their shuffles have lighter tails than it has.
     """
-    chosen = [originals[k % len(originals)] for k in range(len(seeds))]
-    ties = shuffled_rows(np.vstack([one.raw.ties for one in chosen]), seeds, design.strata)
-    tallies = (tally_again(one.levels.of(0)[:, 0], ties[k]) for k, one in enumerate(chosen))
-    return make_block(tallies, [bool(one.raw.categorical[0]) for one in chosen], recipe, design)
+    chosen = np.arange(len(seeds)) % len(originals)
+    own = Tallies.of(np.array([one.values(0) for one in originals]))
+    copies = Tallies.again(
+        own.levels[chosen], shuffled_rows(own.rows[chosen], seeds, design.strata)
+    )
+    categorical = [bool(originals[k].raw.categorical[0]) for k in chosen]
+    return make_block(copies, categorical, recipe, design)
 
 
 def copy_steps(

@@ -12,7 +12,7 @@ import numpy as np
 
 from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.kernels import Kernel
-from hsicscreen.statistic.tally import Tally, tally
+from hsicscreen.statistic.tally import Tallies, Tally, tally
 
 _DELTA = Kernel("delta")
 #: A short variable takes many brief steps. Threads that hand each other the GIL at every one of
@@ -68,20 +68,30 @@ def taking_turns(design: Design) -> AbstractContextManager:
     return _TAKING_TURNS[os.getpid()] if design.n <= SHORT else nullcontext()
 
 
-def prepared_batches(
-    values: Iterable[np.ndarray | Tally], categorical: Sequence[bool], design: Design
-) -> Iterator[list[Prepared]]:
-    """Prepare the rows of `values`, which has NaN where missing.
+def tallied_batches(
+    values: Iterable[np.ndarray] | Tallies, categorical: Sequence[bool], design: Design, size: int
+) -> Iterator[tuple[Tallies, np.ndarray]]:
+    """Tally the rows of `values`, about `size` values at a time. NaN is missing.
 
-    The rows may come as tallies of what `Design.arranged` has made of them.
+    They may come as the tallies of what `Design.arranged` has made of them. Each batch comes with
+    which of its variables are categorical.
     """
-    rows, size = iter(values), max(1, design.batch_values // design.n)
-    for first in range(0, len(categorical), size):
-        kinds = categorical[first : first + size]
-        some = list(islice(rows, len(kinds)))
-        if not isinstance(some[0], Tally):
-            some = list(map(tally, design.arranged(np.array(some, float), np.array(kinds))))
-        yield [prepare(*variable, design) for variable in zip(some, kinds, strict=True)]  # type: ignore[call-arg,arg-type]
+    rows, count = iter(() if isinstance(values, Tallies) else values), max(1, size // design.n)
+    for first in range(0, len(categorical), count):
+        kinds = np.array(categorical[first : first + count], bool)
+        if isinstance(values, Tallies):
+            yield values.take(first + np.arange(len(kinds))), kinds
+        else:
+            some = np.array(list(islice(rows, len(kinds))), float)
+            yield Tallies.of(design.arranged(some, kinds)), kinds
+
+
+def prepared_batches(
+    values: Iterable[np.ndarray] | Tallies, categorical: Sequence[bool], design: Design
+) -> Iterator[list[Prepared]]:
+    """Prepare what `tallied_batches` takes."""
+    for tallies, kinds in tallied_batches(values, categorical, design, design.batch_values):
+        yield [prepare(tallies[k], kind, design) for k, kind in enumerate(kinds.tolist())]
 
 
 def tested_values(values: np.ndarray, design: Design) -> np.ndarray:

@@ -37,6 +37,32 @@ class Tables(NamedTuple):
         values = np.concatenate(list(distinct.values()), axis=None)
         return cls(values, np.array([start[id(table)] for table in tables]), height, width, width)
 
+    @classmethod
+    def of_padded(
+        cls, tables: np.ndarray, height: np.ndarray, width: np.ndarray | None = None
+    ) -> "Tables":
+        """From (variables, rows, features), of which each variable uses the first so many."""
+        count, rows, columns = tables.shape
+        stride = np.full(count, columns)
+        if width is not None and width.max() < columns:
+            return cls.of_padded(tables[:, :, : width.max()], height, width)
+        if (height < rows).any():
+            tables = tables[np.arange(rows) < height[:, None]]
+        start = (height.cumsum() - height) * columns
+        return cls(tables.ravel(), start, height, stride, stride if width is None else width)
+
+    @classmethod
+    def empty(cls, count: int, height: int, dtype: type) -> "Tables":
+        return cls.of_padded(np.empty((count, height, 0), dtype), np.full(count, height))
+
+    def padded(self, variables: np.ndarray) -> np.ndarray:
+        """(variables, rows): the first column of some tables, filled up with zeros."""
+        rows = np.arange(self.height[variables].max())
+        places = self.start[variables, None] + self.stride[variables, None] * rows
+        return np.where(
+            rows < self.height[variables, None], self.values.take(places, mode="clip"), 0
+        )
+
     def columns(self, first: np.ndarray | int, count: np.ndarray | int) -> "Tables":
         width = np.zeros_like(self.width) + count
         return Tables(self.values, self.start + first, self.height, self.stride, width)
@@ -178,6 +204,11 @@ def take(some: T, variables: np.ndarray | slice) -> T:
     return _take(some, variables, {})
 
 
+def concatenate(parts: Sequence[T]) -> T:
+    """The variables of several of any one of these classes, one after the other."""
+    return _concatenate(parts, {})
+
+
 def stack(kind: type[T], variables: Sequence[dict[str, Any]]) -> T:
     """One of these classes, from each variable's fields by name, with a dict for a nested one."""
     return _stack(kind, variables, {})
@@ -194,6 +225,19 @@ def _take(field: Any, variables: np.ndarray | slice, made: dict[int, np.ndarray]
     if isinstance(field, Tables):
         return Tables(field.values, *[array[variables] for array in field[1:]])
     return type(field)(*[_take(inner, variables, made) for inner in vars(field).values()])
+
+
+def _concatenate(parts: Sequence[Any], made: dict[tuple, np.ndarray]) -> Any:
+    if isinstance(parts[0], np.ndarray):
+        if (key := tuple(map(id, parts))) not in made:
+            made[key] = np.concatenate(parts)
+        return made[key]
+    if isinstance(parts[0], Tables):
+        firsts = np.cumsum([0, *(len(part.values) for part in parts)])
+        moved = [p._replace(start=p.start + first) for p, first in zip(parts, firsts, strict=False)]
+        return Tables(*map(np.concatenate, zip(*moved, strict=True)))
+    inner = zip(*(vars(part).values() for part in parts), strict=True)
+    return type(parts[0])(*[_concatenate(field, made) for field in inner])
 
 
 def _stack(kind: Any, values: Sequence[Any], made: dict[tuple, np.ndarray]) -> Any:

@@ -34,6 +34,27 @@ def pivoted_cholesky(
 
 
 @compiled
+def many_roots(
+    code: int, points: np.ndarray, weights: np.ndarray, tolerance: float, max_rank: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same for (variables, points) that zero weights fill up, and zeros fill up the roots."""
+    roots = np.zeros((len(points), min(max_rank, points.shape[1]), points.shape[1]))
+    converged, highest = np.empty(len(points), np.bool_), 1
+    for k in range(len(points)):
+        size = np.count_nonzero(weights[k])
+        root, work = np.empty((min(max_rank, size), size)), np.empty((4, size))
+        rank, converged[k] = _factor(
+            code, points[k][:size], weights[k][:size], tolerance, root, work
+        )
+        if converged[k]:
+            highest = max(highest, rank)
+            for a in range(rank):
+                for i in range(size):
+                    roots[k, a, i] = root[a, i] - work[2, a]
+    return roots[:, :highest].copy(), converged
+
+
+@compiled
 def _factor(
     code: int,
     points: np.ndarray,

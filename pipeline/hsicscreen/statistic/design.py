@@ -29,6 +29,8 @@ _MOST_CURVED_EACH = 8
 _CATEGORY_WEIGHT, _MIX_WEIGHT = 100.0, 8.0
 #: Variables, and values in all, from which the design learns what the covariates do.
 _EXAMPLES, _EXAMPLE_VALUES = 200, 10**7
+#: A variable follows the covariates if they explain this many standard errors more than by chance.
+_FOLLOWING = 2.0
 #: Degrees of freedom that must remain for a test to mean anything.
 _LEAST_FREEDOM = 5
 #: Regressing a variable's values must narrow their bulk by this much to be worth it. It fails
@@ -152,17 +154,30 @@ class Design:
         return _project_off(self.coarse_strata().centred(features), self.regressors)
 
     def own_basis(self, ranks: np.ndarray) -> np.ndarray | None:
-        """`basis`, and curves along the one mix of covariates that a variable follows."""
-        if self.regressors is None or self.basis is None or not self.has_several_covariates:
+        """`basis`, and a variable's `own_curves`."""
+        if self.basis is None or not self.has_several_covariates:
             return self.basis
+        _, curves = self.own_curves(ranks[None])
+        if not len(curves):
+            return self.basis
+        return np.vstack([self.basis, _orthonormal(self.remove(curves[0], self.basis))])
+
+    def own_curves(self, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which variables follow a mix of the covariates beyond chance, and curves along each mix.
+
+        `ranks` are centred, of (variables, samples). The curves are (variables, curves, samples).
+        """
+        assert self.regressors is not None
+        assert self.basis is not None
         linear = self.regressors[: self.n_linear]
-        index = (linear @ ranks) @ linear
-        spare = self.freedom - len(self.basis)
-        if index.std() == 0 or spare < 4 * NEIGHBOURS:
-            return self.basis
-        bent = np.tanh(index / (2 * index.std()))
-        curves = self.remove(bent ** np.arange(1, 5)[:, None], self.basis)
-        return np.vstack([self.basis, _orthonormal(curves)])
+        loadings = ranks @ linear.T
+        chance = (len(linear) + _FOLLOWING * math.sqrt(2 * len(linear))) / self.n
+        follows = np.vecdot(loadings, loadings) > chance * np.vecdot(ranks, ranks)
+        follows &= self.freedom - len(self.basis) >= 4 * NEIGHBOURS
+        index = loadings[follows] @ linear
+        bent = np.tanh(index / (2 * index.std(axis=1, keepdims=True)))
+        square = bent * bent
+        return follows, np.stack([bent, square, square * bent, square * square], axis=1)
 
     def remove(self, features: np.ndarray, basis: np.ndarray | None) -> np.ndarray:
         """Features of (features, samples), centred within strata and projected off `basis`."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hsicscreen.statistic.compiled import compiled
+from hsicscreen.statistic.compiled import compiled, inner
 
 #: The median distance of normal data, over its interquartile range.
 _FIRST_GUESS = 0.7
@@ -12,13 +12,25 @@ _SECANT_STEPS = 14
 
 def median_distance(levels: np.ndarray, counts: np.ndarray) -> float:
     """The upper median of the distances between sorted `levels` that occur `counts` times each."""
-    before = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=before[1:])
-    distances = int(counts @ before[:-1])
-    return _select_distance(levels, before, distances // 2)
+    return median_distances(levels[None], counts[None]).item()
 
 
 @compiled
+def median_distances(levels: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The same for each row of (variables, levels), which zero counts fill up."""
+    medians, before = np.empty(len(levels)), np.zeros(counts.shape[1] + 1, np.int64)
+    for k in range(len(levels)):
+        distinct = distances = 0
+        for count in counts[k]:
+            distances += count * before[distinct]
+            if count:
+                before[distinct + 1] = before[distinct] + count
+                distinct += 1
+        medians[k] = _select_distance(levels[k][:distinct], before, distances // 2)
+    return medians
+
+
+@inner
 def _select_distance(levels: np.ndarray, before: np.ndarray, rank: int) -> float:
     """The distance with `rank` others below it, by a search that snaps to actual distances."""
     low, high = 0.0, levels[-1] - levels[0]

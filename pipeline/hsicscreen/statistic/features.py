@@ -5,29 +5,31 @@ from typing import Any
 
 import numpy as np
 
-from hsicscreen.statistic.adjustment import Prepared, prepared_batches, taking_turns
+from hsicscreen.statistic.adjustment import Prepared, prepared_batches, tallied_batches
+from hsicscreen.statistic.batches import BATCH_VALUES, Batch, assemble
 from hsicscreen.statistic.bits import next_bits
-from hsicscreen.statistic.blocks import Block, stack, table_of
+from hsicscreen.statistic.blocks import Block, Features, Tables, stack, table_of
 from hsicscreen.statistic.compiled import compiled
 from hsicscreen.statistic.design import Design
-from hsicscreen.statistic.expansion import Expansion, expand
+from hsicscreen.statistic.expansion import VANISHED, Expansion, expand
 from hsicscreen.statistic.integers import LARGEST
 from hsicscreen.statistic.moments import SUMMARY_LENGTH, summarise
+from hsicscreen.statistic.polynomials import many_polynomials
 from hsicscreen.statistic.recipe import Recipe
 from hsicscreen.statistic.relations import RelatedDesign
 from hsicscreen.statistic.strata import Strata
-from hsicscreen.statistic.tally import Tally
+from hsicscreen.statistic.tally import Tallies
 from hsicscreen.statistic.units import OnUnits, on_units
+from hsicscreen.statistic.views import DEGREES
 
 
 def make_block(
-    values: Iterable[np.ndarray | Tally],
+    values: Iterable[np.ndarray] | Tallies,
     categorical: Sequence[bool],
     recipe: Recipe,
     design: Design,
 ) -> Block:
     """The block of the rows of `values`, which is (variables, samples) with NaN where missing."""
-    batches = prepared_batches(values, categorical, design)
     if isinstance(design, RelatedDesign):
         units = design.units
         fields = [
@@ -38,13 +40,63 @@ def make_block(
                 recipe,
                 units,
             )
-            for batch in batches
+            for batch in prepared_batches(values, categorical, design)
             for variable, tested in zip(batch, on_units(batch, recipe, design), strict=True)
         ]
         return stack(Block, fields)
     alike: dict[int, dict[str, Any]] = {}
-    with taking_turns(design):
-        return stack(Block, [_plain(v, recipe, design, alike) for batch in batches for v in batch])
+    return assemble(
+        Block,
+        tallied_batches(values, categorical, design, BATCH_VALUES),
+        design,
+        (lambda batch, _: _at_once(batch, recipe)) if recipe.multiscale else None,
+        lambda variable, _: _plain(variable, recipe, design, alike),
+    )
+
+
+def _at_once(batch: Batch, recipe: Recipe) -> tuple[Block, np.ndarray]:
+    """The block of a batch, and which of its variables have lost no feature to the design."""
+    residual, design, count = batch.residual, batch.design, len(batch.raw)
+    features, ranks = many_polynomials(residual.counts)
+    least = VANISHED**2 * np.vecdot(features**2, residual.counts[:, None])
+    features, weights, heights = batch.adjusted(features), batch.weights, batch.heights
+    is_whole = (np.vecdot(features**2, weights[:, None]) >= least).all(axis=1) & (ranks > 0)
+
+    depths, rows, ones = np.minimum(DEGREES, ranks[:, None]), batch.rows, np.ones(count, int)
+    ties = batch.raw.rows[:, : design.n * design.adjusts].copy()
+    table = np.zeros((count, features.shape[2] + 1, features.shape[1]), np.int8)
+    units, totals = np.zeros((2, count, 1, features.shape[1]), np.float32)
+    energies = np.zeros((*table.shape[:2], len(DEGREES)), np.float32)
+    trace, summary = np.empty(depths.shape), np.empty((*depths.shape, SUMMARY_LENGTH))
+    stored = table, units, totals, energies, trace, summary
+    _store_all(features, weights, heights, depths, ties, design.n, *stored)
+
+    null_weights, freedom = np.empty((count, 0, 0), np.float32), design.freedom
+    if design.adjusts:
+        null_weights = design.strata.null_weights(energies[:, 1:], rows)
+        freedom = batch.raw.n - np.logical_or.reduceat(rows, design.strata.bounds[:-1], 1).sum(1)
+    block = Block(
+        marginals=(marginals := batch.marginals),
+        raw=marginals,
+        levels=batch.levels,
+        features=Features(
+            rows,
+            Tables.of_padded(table, heights, ranks),
+            *(Tables.of_padded(each, ones, ranks) for each in (units, totals)),
+            depths,
+        ),
+        trace=trace,
+        summary=summary,
+        energies=Tables.of_padded(energies, heights)
+        if recipe.has_gaps
+        else Tables.empty(count, 0, np.float32),
+        null_weights=null_weights,
+        projected_share=design.projected_share * design.freedom / freedom * ones,
+        is_between=np.zeros(count, bool),
+        bandwidth=recipe.kernel.bandwidths_of(residual.levels, residual.counts),
+        windows=np.empty((count, 0)),
+    )
+    return block, is_whole
 
 
 def _plain(
@@ -79,7 +131,7 @@ def _fields(
         "levels": variable.raw.levels[:, None],
         "features": stored["features"] | {"rows": rows},
         "energies": stored["energies"] if recipe.has_gaps else nothing,
-        "null_weights": strata.null_weights(stored["energies"], rows) if strata else nothing,
+        "null_weights": strata.null_weights(stored["energies"][rows], rows) if strata else nothing,
         "projected_share": tested.projected_share,
         "is_between": tested.is_between,
         "bandwidth": variable.kernel(recipe.kernel).bandwidth_of(tally.levels, tally.counts),
@@ -111,6 +163,35 @@ def _stored(real: Expansion, recipe: Recipe, dithered_by: np.ndarray | None) -> 
         "summary": summary,
         "energies": energies,
     }
+
+
+@compiled
+def _store_all(
+    features: np.ndarray,
+    weights: np.ndarray,
+    heights: np.ndarray,
+    depths: np.ndarray,
+    ties: np.ndarray,
+    n_samples: int,
+    tables: np.ndarray,
+    units: np.ndarray,
+    totals: np.ndarray,
+    energies: np.ndarray,
+    trace: np.ndarray,
+    summary: np.ndarray,
+) -> None:
+    """`_stored` for each variable of a batch. It fills the last six."""
+    for k in range(len(features)):
+        rank, points = depths[k, -1], heights[k] - 1
+        own, unit, total = features[k, :rank, :points].copy(), np.empty(rank), np.empty(rank)
+        _round(own, ties[k], unit)
+        for a in range(rank):
+            for i in range(points):
+                tables[k, i + 1, a] = own[a, i]
+        outputs = total, energies[k], trace[k], summary[k]
+        _describe(tables[k], unit, weights[k][:points], depths[k], n_samples, *outputs)
+        for a in range(rank):
+            units[k, 0, a], totals[k, 0, a] = unit[a], total[a]
 
 
 @compiled

@@ -137,6 +137,14 @@ class Kernel:
             return np.nan
         return self._unit(midranks(counts) if self.ranks else levels, counts)
 
+    def bandwidths_of(self, levels: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """The same for (variables, levels) of moderate size, which zero counts fill up."""
+        from hsicscreen.statistic.distances import median_distances  # It imports numba.
+
+        if not self.family.has_bandwidth or self.bandwidth:
+            return np.full(len(levels), self.bandwidth or np.nan)
+        return median_distances(midranks(counts) if self.ranks else levels, counts) / math.sqrt(2)
+
     def _unit(self, levels: np.ndarray, counts: np.ndarray) -> float:
         if _overflows(levels):
             return self.bandwidth or 2 * float(self._unit(levels / 2, counts))
@@ -145,7 +153,7 @@ class Kernel:
 
 def midranks(counts: np.ndarray) -> np.ndarray:
     """The average rank, from 1, of each distinct value."""
-    return counts.cumsum() - (counts - 1) / 2
+    return counts.cumsum(axis=-1) - (counts - 1) / 2
 
 
 def ranks_of(values: np.ndarray, counts: np.ndarray | None = None) -> np.ndarray:

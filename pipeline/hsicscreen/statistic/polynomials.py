@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import ndtri
 
-from hsicscreen.statistic.compiled import compiled
+from hsicscreen.statistic.compiled import compiled, inner
 from hsicscreen.statistic.kernels import midranks
 from hsicscreen.statistic.views import DEGREES
 
@@ -14,7 +14,7 @@ from hsicscreen.statistic.views import DEGREES
 #: parabola best, and bounded, so that no high power rests on one sample.
 _SPREAD = 1.6
 #: More distinct values than this are merged on an even grid of this many points.
-_MOST_POINTS = 4096
+MOST_POINTS = 4096
 #: A power that is this near to a sum of the lower ones adds only rounding error.
 _DEPENDENT = 1e-7
 #: A higher power of a count may rest on one rare value. Two of those that meet by chance give a
@@ -27,7 +27,7 @@ def rank_polynomials(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nda
 
     Also returns each point's weight and, if values were merged, the point of each.
     """
-    if len(counts) <= _MOST_POINTS and counts.max() == 1:
+    if len(counts) <= MOST_POINTS and counts.max() == 1:
         return _tie_free(len(counts))
     return _polynomials(counts)
 
@@ -38,15 +38,39 @@ def _tie_free(n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
 
 
 def _polynomials(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    points = np.tanh(ndtri((midranks(counts) - 0.5) / counts.sum()) / _SPREAD)
-    weights, point_of = counts.astype(float), None
-    if len(points) > _MOST_POINTS:
-        points, weights, point_of = merged(points, weights, 2 / _MOST_POINTS)
-    features = np.empty((1 + min(DEGREES[-1], len(points) - 1), len(points)))
-    features, n = features[1 : _orthonormal_powers(points, weights, features)], weights.sum()
-    most = math.sqrt(max(_LEAST_CAP, _CAP_PER_ROOT * math.sqrt(n)) / n)
-    np.clip(features[1:], -most, most, out=features[1:])
-    return features, weights, point_of
+    points, weights, point_of = _points(counts), counts.astype(float), None
+    if len(points) > MOST_POINTS:
+        points, weights, point_of = merged(points, weights, 2 / MOST_POINTS)
+    features, rank = _capped_powers(points[None], weights[None])
+    return features[0, : rank[0]], weights, point_of
+
+
+def many_polynomials(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same for (variables, levels), of which none are merged, and each variable's rank.
+
+    Zeros fill up the counts, and the features of (variables, degrees, levels).
+    """
+    return _capped_powers(_points(counts), counts.astype(float))
+
+
+def _points(counts: np.ndarray) -> np.ndarray:
+    shares = (midranks(counts) - 0.5) / counts.sum(axis=-1, keepdims=True)
+    return np.tanh(ndtri(shares) / _SPREAD)
+
+
+@compiled
+def _capped_powers(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    features = np.zeros((len(points), min(DEGREES[-1], points.shape[1] - 1), points.shape[1]))
+    ranks = np.empty(len(points), np.int64)
+    for k in range(len(points)):
+        count, n = np.count_nonzero(weights[k]), weights[k].sum()
+        powers = np.empty((min(DEGREES[-1] + 1, count), count))
+        ranks[k] = _orthonormal_powers(points[k][:count], weights[k][:count], powers) - 1
+        for a in range(ranks[k]):
+            most = math.sqrt(max(_LEAST_CAP, _CAP_PER_ROOT * math.sqrt(n)) / n) if a else np.inf
+            for i in range(count):
+                features[k, a, i] = min(max(powers[a + 1, i], -most), most)
+    return features, ranks
 
 
 @compiled
@@ -67,7 +91,7 @@ def merged(
     return means, totals, point_of
 
 
-@compiled
+@inner
 def _orthonormal_powers(points: np.ndarray, weights: np.ndarray, features: np.ndarray) -> int:
     """Fill `features` from the constant up, by Gram-Schmidt. Returns how many there are."""
     for degree in range(len(features)):

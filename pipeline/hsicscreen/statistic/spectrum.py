@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hsicscreen.errors import InputError
-from hsicscreen.statistic.blocks import ALL, KEPT
-from hsicscreen.statistic.cholesky import pivoted_cholesky
+from hsicscreen.statistic.batches import Batch
+from hsicscreen.statistic.blocks import ALL, KEPT, Tables
+from hsicscreen.statistic.cholesky import many_roots, pivoted_cholesky
 from hsicscreen.statistic.compiled import compiled
 from hsicscreen.statistic.kernels import DELTA, GAUSSIAN, Kernel, Points
 from hsicscreen.statistic.polynomials import merged
@@ -25,6 +26,8 @@ _ROUGH_RANK, _TALL_ROUGH_RANK, MOST_GRAM_SAMPLES = 48, 4000, 10_000
 MOST_ROOT_ENTRIES = 10**8
 #: A variable that keeps less of ‖A‖ than this is determined by the strata and covariates.
 _VANISHED = 1e-9
+#: It is factored again if the root's error has grown past this many tolerances of what is left.
+_SLACK = 1.5
 #: More distinct values than this are merged on a grid this fine, in units of their spread.
 _MOST_POINTS, _GRID_STEPS = 4096, 256
 #: The test's features are picked from a root of this many times as many.
@@ -131,9 +134,39 @@ def adjusted_spectrum(
         after = spectrum.norm
         if after <= _VANISHED * before:
             return Spectrum(energies[:0], spectrum.features[:0], 0.0)
-        if wanted * before <= 1.5 * tolerance * after or wanted <= EXACT_TOLERANCE or not converged:
+        if (
+            wanted * before <= _SLACK * tolerance * after
+            or wanted <= EXACT_TOLERANCE
+            or not converged
+        ):
             return spectrum
         wanted = tolerance * after / before
+
+
+def many_factors(
+    batch: Batch, points: np.ndarray, recipe: Recipe
+) -> tuple[Tables, Tables, np.ndarray, np.ndarray]:
+    """`truncate` of the spectra of a batch's points, under the Gaussian kernel.
+
+    Also returns their norms, and which of them met the tolerance with a short root.
+    """
+    tolerance, counts = recipe.tolerance(recipe.kernel.family, True), batch.residual.counts * 1.0
+    wanted = tolerance / 4 if batch.design.adjusts else tolerance
+    root, is_met = many_roots(GAUSSIAN, points, counts, _ROOT_SHARE * wanted, _LEAST_TO_SPLIT - 1)
+    before = np.linalg.norm(root * counts[:, None] @ root.mT, axis=(1, 2))
+    root, weights, heights = batch.adjusted(root), batch.weights, batch.heights
+    energies, rotation = np.linalg.eigh(-(root * weights[:, None] @ root.mT))
+    energies = np.maximum(-energies, 0)
+    norm, features = np.linalg.norm(energies, axis=1), rotation.mT @ root
+    is_met &= wanted * before < _SLACK * tolerance * norm
+
+    tables: np.ndarray = np.zeros((heights * root.shape[1]).sum(), recipe.dtype)
+    diagonals: np.ndarray = np.zeros((len(root), root.shape[2] + 1, 2), recipe.dtype)
+    limits = norm, tolerance, recipe.restores_diagonal
+    ranks = _truncate_all(energies, features, weights, heights, *limits, tables, diagonals)
+    ends = (heights * ranks).cumsum()
+    factor = Tables(tables[: ends[-1]], ends - heights * ranks, heights, ranks, ranks)
+    return factor, Tables.of_padded(diagonals, heights), norm, is_met
 
 
 def truncate(
@@ -146,6 +179,28 @@ def truncate(
     limits = norm, tolerance if converged else np.inf, recipe.restores_diagonal
     rank = _truncate(energies, features, weights, *limits, np.zeros(len(weights)), table, diagonals)
     return table[: len(diagonals) * rank].reshape(len(diagonals), rank).copy(), diagonals
+
+
+@compiled
+def _truncate_all(
+    energies: np.ndarray,
+    features: np.ndarray,
+    weights: np.ndarray,
+    heights: np.ndarray,
+    norm: np.ndarray,
+    tolerance: float,
+    restored: bool,
+    tables: np.ndarray,
+    diagonals: np.ndarray,
+) -> np.ndarray:
+    """Fill `tables` with one table after the other. Returns their ranks."""
+    ranks, start = np.empty(len(norm), np.int64), 0
+    for k in range(len(norm)):
+        own, limits = weights[k][: heights[k] - 1], (norm[k], tolerance, restored)
+        outputs = np.zeros(len(own)), tables[start:], diagonals[k]
+        ranks[k] = _truncate(energies[k], features[k], own, *limits, *outputs)
+        start += ranks[k] * heights[k]
+    return ranks
 
 
 @compiled

@@ -42,14 +42,17 @@ class Strata:
         return (np.add.reduceat(features, self.bounds[:-1], axis=-1) / sizes).repeat(sizes, -1)
 
     def centred(self, features: np.ndarray) -> np.ndarray:
+        if len(self) == 1:
+            return features - features.mean(axis=-1, keepdims=True)
         return features - self.means(features)
 
     def null_weights(self, energies: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """For each depth and stratum, a variable's trace there over √(n_s (n_s - 1)).
 
         The product of two variables' weights, summed over their samples, is the pair's exact mean
-        under shuffles: Σ tr A_s · tr B_s/(n_s - 1).
+        under shuffles: Σ tr A_s · tr B_s/(n_s - 1). `energies` are (samples, depths), and both
+        arrays may have a first axis of variables.
         """
-        traces = np.add.reduceat(energies.take(rows, axis=0), self.bounds[:-1]).T
-        sizes = np.add.reduceat(rows != 0, self.bounds[:-1], dtype=np.float32)
-        return traces / np.sqrt(np.maximum(sizes * (sizes - 1), 1))
+        traces = np.add.reduceat(energies, self.bounds[:-1], axis=-2).mT
+        sizes = np.add.reduceat(rows != 0, self.bounds[:-1], axis=-1, dtype=np.float32)
+        return traces / np.sqrt(np.maximum(sizes * (sizes - 1), 1))[..., None, :]

@@ -16,7 +16,7 @@ from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.features import make_block
 from hsicscreen.statistic.kernels import Kernel
 from hsicscreen.statistic.recipe import Recipe
-from hsicscreen.statistic.tally import tally
+from hsicscreen.statistic.tally import Tallies
 
 #: A value is wild if it lies this many times the overlap's range beyond that range. Where its size
 #: reaches no other sample's features, only the digits of Pearson's r are at stake.
@@ -93,7 +93,7 @@ def _copies(
         some = copies[first : first + len(block)]
         pairs, originals = np.flatnonzero(copy_of // len(block) == first // len(block)), some[:, 0]
         if some[:, 1:].any():
-            values = (tally(_values(block, *copy)) for copy in some)
+            values = Tallies.of(np.array([_values(block, *copy) for copy in some]))
             categorical = [False] * len(some)
             made = make_block(values, categorical, recipe, design)
             made = replace(made, windows=block.windows[originals])
