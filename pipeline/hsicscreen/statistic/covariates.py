@@ -11,6 +11,9 @@ from hsicscreen.statistic.kernels import ranks_of
 
 #: A value is wild beyond this many robust standard deviations from the median.
 _FENCE = 5.0
+#: Over this many covariates are *many*. Some sample then lies far out in one of them as a matter of
+#: course, as in principal components, and no two samples are neighbours in all.
+MANY, _FENCE_AMONG_MANY = 10, 15.0
 #: The median absolute deviation of a standard normal variable.
 _NORMAL_MAD = 0.6745
 #: Wild samples are set aside up to this share of all. More of them are a tail or a group.
@@ -40,23 +43,24 @@ def tame(columns: list[np.ndarray], n: int) -> tuple[np.ndarray, list[Covariate]
     """
     scaled = [_robust_scores(_most_normal(column)) for column in columns]
     wildness, room = np.zeros(n), math.ceil(_MOST_WILD * n)
+    fence = _FENCE_AMONG_MANY if len(columns) > MANY else _FENCE
     for distance in map(np.abs, scaled):
-        wildness = np.maximum(wildness, distance * _wildest(distance, room))
-    aside = _wildest(wildness, room)
+        wildness = np.maximum(wildness, np.where(_wildest(distance, room, fence), distance, 0))
+    aside = _wildest(wildness, room, fence)
     kept = [
         (column[~aside], scores[~aside]) for column, scores in zip(columns, scaled, strict=True)
     ]
-    return aside, [_covariate(*pair) for pair in kept if pair[0].min() < pair[0].max()]
+    return aside, [_covariate(*pair, fence) for pair in kept if pair[0].min() < pair[0].max()]
 
 
-def _wildest(distance: np.ndarray, room: int) -> np.ndarray:
+def _wildest(distance: np.ndarray, room: int, fence: float) -> np.ndarray:
     """Which samples lie beyond the fence, up to `room` of them. Ties go together or not at all."""
-    return distance > max(_FENCE, np.sort(distance)[::-1][min(room, len(distance) - 1)])
+    return distance > max(fence, np.sort(distance)[::-1][min(room, len(distance) - 1)])
 
 
-def _covariate(values: np.ndarray, scores: np.ndarray) -> Covariate:
-    scales = [np.clip(scores, -_FENCE, _FENCE), values]
-    if len(np.unique(values[np.abs(scores) > _FENCE])) > 2:  # More than a code at either end.
+def _covariate(values: np.ndarray, scores: np.ndarray, fence: float) -> Covariate:
+    scales = [np.clip(scores, -fence, fence), values]
+    if len(np.unique(values[np.abs(scores) > fence])) > 2:  # More than a code at either end.
         scales.insert(0, ndtri(ranks_of(values) / (len(values) + 1)))
     even, *others = (_standard(scale) for scale in scales if scale.min() < scale.max())
     return Covariate(even, [term for term in others if not np.allclose(term, even)])

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hsicscreen.errors import InputError
-from hsicscreen.statistic.covariates import tame
+from hsicscreen.statistic.covariates import MANY, tame
 from hsicscreen.statistic.kernels import ranks_of
 from hsicscreen.statistic.series import Series
 from hsicscreen.statistic.strata import Strata
@@ -248,7 +248,8 @@ def draw_up(
     straight = even + [term for covariate in numeric for term in covariate.raw]
     mixes = [] if examples is None or len(even) < 2 else _shared_mixes(straight, examples[:, kept])
 
-    places = [ranks_of(c) / n for c in even] + [_CATEGORY_WEIGHT * c for c in groups]
+    places = [ranks_of(c) / n for c in even if len(even) <= MANY]
+    places += [_CATEGORY_WEIGHT * c for c in groups]
     places += [_MIX_WEIGHT * ranks_of(mix) / n for mix in mixes]
     members, size = _members(strata[kept]), max(NEIGHBOURS, math.isqrt(n) // 4)
     fine = _split(stretches(members, kept), np.reshape(places, (-1, len(kept))), size)
