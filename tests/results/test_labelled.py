@@ -36,7 +36,7 @@ def test_top_shows_labels_and_can_skip_pairs_that_share_one(labelled, result):
     assert ("p3", "p4") in zip(distinct.x, distinct.y, strict=True)
     assert len(labelled.pairs(distinct_labels=True)) == 14
     shown = CliRunner().invoke(main, ["top", str(labelled.directory), "--distinct-labels"]).stdout
-    assert "x_label" in shown and "\\x01" in shown and len(shown.splitlines()) == len(every)
+    assert "TP53 (p0)" in shown and "\\x01" in shown and len(shown.splitlines()) == len(every)
     assert "x_label" not in result.top(check=False)
     with pytest.raises(InputError, match="needs labels"):
         result.top(distinct_labels=True)

@@ -36,10 +36,10 @@ def printable(name: object, width: int | None = None) -> str:
 def display(hits: pd.DataFrame) -> pd.DataFrame:
     """The rows of `Result.top` as text, for the terminal and the report."""
     shown = hits[["x", "y"]].map(printable)
-    for side in "yx":
-        if (labels := hits.get(f"{side}_label")) is not None and labels.notna().any():
-            cells = [printable(label, LABEL_WIDTH) for label in labels.fillna("–")]
-            shown.insert(shown.columns.get_loc(side) + 1, labels.name, cells)
+    for side in "xy":
+        for row, label in hits.get(f"{side}_label", pd.Series()).dropna().items():
+            if label != hits.at[row, side]:
+                shown.at[row, side] = f"{printable(label, LABEL_WIDTH)} ({shown.at[row, side]})"
     for column, spec in _FORMATS.items():
         if column in hits:
             cells = ["–" if pd.isna(cell) else format(cell, spec) for cell in hits[column]]
