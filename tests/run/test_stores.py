@@ -15,6 +15,7 @@ from hsicscreen.cli import main
 from hsicscreen.files import cache, service
 from hsicscreen.run import budget, publishing
 from hsicscreen.run.progress import Progress
+from hsicscreen.store.manifest import Manifest
 from interruptions import write_table
 
 QUICK = {"null": "permutation", "resamples": 99}
@@ -173,3 +174,15 @@ def test_a_manifest_in_a_store_cannot_send_a_reader_to_another_kind_of_store(tab
     Bucket().pipe_file(f"{out}/manifest.json", manifest)
     with pytest.raises(InputError, match="another kind of store"):
         hsicscreen.load(out).plot.pair("v0", "v1")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"against": "/a"}, {"include": "@/a"}, {"samples_layout": {"keep_samples": "@memory://a"}}],
+)
+def test_a_manifest_cannot_name_a_file_among_its_settings(settings):
+    plain = Manifest(format="hsicscreen", settings={}, estimator="", seed=0, inputs={}, versions={})
+    forged = plain.model_copy(update={"settings": settings, "state": "complete"})
+    Bucket().pipe_file(f"{(out := new_url())}/manifest.json", forged.as_json().encode())
+    with pytest.raises(InputError, match="does not hold a screen"):
+        hsicscreen.load(out)

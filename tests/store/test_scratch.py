@@ -1,12 +1,14 @@
-import json
-from dataclasses import dataclass
+import pickle
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from buckets import new_url
 from building import awkward, block_of
+from hsicscreen.files import location
 from hsicscreen.nulls.pool import DRAW
 from hsicscreen.store.encoding import decode
 from hsicscreen.store.scratch import Key, Scratch
@@ -59,8 +61,38 @@ def test_what_could_not_be_read_back_is_not_saved(kept, tmp_path, value):
 
 
 @pytest.mark.parametrize(
-    "kind", ["builtins:print", "hsicscreen.store.scratch:Path", f"{__name__}:Foreign"]
+    "kind",
+    [
+        "builtins:print",
+        "hsicscreen.store.scratch:Path",
+        "hsicscreen.store.scratch:Scratch",
+        "hsicscreen.files.urls:Url",
+        f"{__name__}:Foreign",
+    ],
 )
-def test_a_file_can_name_only_this_packages_records(kind):
+def test_a_file_can_name_only_records_that_hold_data(kind):
     with pytest.raises(TypeError, match="cannot hold"):
-        decode(json.loads(f'["{kind}", "text"]'), [], Path())
+        decode([kind, "text"], [], Path())
+
+
+@pytest.mark.parametrize("name", ["/etc", "..", "values/../..", "", "s3://bucket", "C:\\"])
+def test_a_file_cannot_lead_out_of_scratch(tmp_path, name):
+    with pytest.raises(ValueError, match="cannot name"):
+        decode(["path", name], [], tmp_path)
+    with pytest.raises(ValueError, match="cannot name"):
+        Scratch(tmp_path).load(Key(f"{name}/value"))
+
+
+def test_a_folder_in_scratch_moves_with_it(tmp_path):
+    (before := tmp_path / "before").mkdir()
+    Scratch(before).save(Key("value"), before / "values")
+    after = before.rename(tmp_path / "after")
+    assert Scratch(after).load(Key("value")) == after / "values"
+
+
+def test_a_copy_from_a_store_is_not_taken_for_a_value_that_was_saved_again():
+    scratch = Scratch(replace(location(new_url()), era="now"))
+    for value in range(3):
+        assert scratch.has(Key("value")) == bool(value)
+        scratch.save(Key("value"), value)
+        assert pickle.loads(pickle.dumps(scratch)).load(Key("value")) == value

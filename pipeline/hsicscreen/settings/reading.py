@@ -233,3 +233,14 @@ class Reading(Group):
             return encoding and codecs.lookup(encoding).name
         except LookupError:
             raise ValueError("no such encoding") from None
+
+
+def names_a_file(options: dict[str, Any]) -> bool:
+    """Whether they hold a table, or text where a list belongs, which may be @FILE."""
+    lists = {name for name, field in Reading.model_fields.items() if field.default in ((), {})}
+    return any(
+        (name in TABLE_SETTINGS and value not in (None, GENOTYPES))
+        or (name in lists and isinstance(value, str))
+        or (name.endswith("_layout") and (not isinstance(value, dict) or names_a_file(value)))
+        for name, value in options.items()
+    )

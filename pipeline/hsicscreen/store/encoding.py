@@ -1,6 +1,6 @@
 """Values as JSON and arrays of numbers. Unlike a pickle, they name no function to call.
 
-A value is made of plain data, arrays, frames, this package's dataclasses and named tuples, and
+A value is made of plain data, arrays, frames, the records that are listed here, and
 the files and folders that lie directly in the `root` of its scratch.
 """
 
@@ -16,6 +16,22 @@ import pyarrow as pa
 
 from hsicscreen.files import Location, Url
 
+#: Others may write a file, so it can name only records that hold data, and none that would open
+#: a path or a URL. Those of the numerics know neither.
+_NUMERICS = ("hsicscreen.statistic.", "hsicscreen.nulls.")
+_RECORDS = {
+    "hsicscreen.run.genome": ["Genome"],
+    "hsicscreen.run.job": ["Described"],
+    "hsicscreen.run.leading": ["Contenders"],
+    "hsicscreen.run.reading": ["Ingested"],
+    "hsicscreen.run.strongest": ["Strongest"],
+    "hsicscreen.run.swaths": ["Bundle", "Tested"],
+    "hsicscreen.run.tiling": ["Outcome", "Standing"],
+    "hsicscreen.settings.sampling": ["Sampling"],
+    "hsicscreen.store.scratch": ["Key"],
+    "hsicscreen.tables.pieces": ["StoredValues"],
+    "hsicscreen.tables.study": ["Study"],
+}
 _PLAIN_NAME = re.compile(r"\w[\w.-]*")
 
 
@@ -78,7 +94,10 @@ def inside(root: Location, name: str) -> Location:
 def _container(kind: str) -> Any:
     module, _, name = kind.partition(":")
     found = getattr(sys.modules.get(module), name, None)
-    is_record = isinstance(found, type) and (is_dataclass(found) or hasattr(found, "_fields"))
-    if found in (list, tuple, dict) or (is_record and found.__module__.startswith("hsicscreen.")):
+    if found in (list, tuple, dict):
         return found
+    if isinstance(found, type) and (is_dataclass(found) or hasattr(found, "_fields")):
+        home = found.__module__
+        if home.startswith(_NUMERICS) or found.__name__ in _RECORDS.get(home, ()):
+            return found
     raise TypeError(f"A scratch file cannot hold a {kind}.")

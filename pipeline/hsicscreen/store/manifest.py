@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 from hsicscreen.errors import InputError
 from hsicscreen.files import Location
 from hsicscreen.settings import resolve
+from hsicscreen.settings.reading import names_a_file
 from hsicscreen.settings.sampling import Sampling
 from hsicscreen.store.atomic import atomic, sync
 from hsicscreen.store.contents import INCOMING, MANIFEST
@@ -83,6 +84,14 @@ class Manifest(BaseModel):
         """Formats 1 and 2 have one name, or null."""
         strata = settings.get("strata") or []
         return settings | {"strata": [strata] if isinstance(strata, str) else strata}
+
+    @field_validator("settings")
+    @classmethod
+    def _name_no_file(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        """Others may write a manifest, and its settings are used to read the input again."""
+        if names_a_file(settings):
+            raise ValueError("a screen records its files among its inputs")
+        return settings
 
     @property
     def is_publishing(self) -> bool:

@@ -12,7 +12,7 @@ import uuid
 import zlib
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -57,8 +57,10 @@ class Scratch:
         return type(self), (self.root, Counter({k: n for k, n in self._saves.items() if n > 1}))
 
     def has(self, key: Key) -> bool:
-        """This is a request to a store, so ask `keys` about many."""
-        return self._path(key).exists()
+        """This fetches the value from a store, so ask `keys` about many or large ones."""
+        with suppress(FileNotFoundError), self._here(key) as path:
+            return path.exists()
+        return False
 
     def keys(self) -> set[Key]:
         """Of all the values that are kept at this moment."""
@@ -152,7 +154,7 @@ class Scratch:
         return len(damaged)
 
     def _path(self, key: Key) -> Location:
-        path = self.root / f"{key.name}{_SUFFIX}"
+        path = inside(self.root, f"{key.name}{_SUFFIX}")
         if isinstance(path, Url) and self._saves[key] > 1:
             return replace(path, era=f"{path.era}-{self._saves[key]}")
         return path
