@@ -115,6 +115,6 @@ def main(cloud: Cloud, samples: int, variables: int, options: list[str]) -> None
 
 if __name__ == "__main__":
     assert can_mount(), "This needs `unshare -rm`."
-    samples, variables, *options = sys.argv[1:] or ["1000", "20000", "--max-q", "0.05"]
+    samples, variables, *options = sys.argv[1:] or ["1000", "12000", "--max-q", "0.05"]
     with tempfile.TemporaryDirectory() as name, Cloud(Path(name)) as cloud:
         main(cloud, int(samples), int(variables), options)

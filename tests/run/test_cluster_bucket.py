@@ -1,6 +1,7 @@
 """The quick form of benchmarks/bucket.py."""
 
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,8 @@ from interruptions import write_table
 
 pytest.importorskip("s3fs")
 cloud = pytest.importorskip("cloud", reason="it needs moto")
+
+EXAMPLE = Path(__file__).parents[2] / "configs" / "cloud.toml"
 
 
 def test_workers_that_share_no_folder_screen_from_a_bucket_to_a_bucket(tmp_path, monkeypatch):
@@ -21,11 +24,11 @@ def test_workers_that_share_no_folder_screen_from_a_bucket_to_a_bucket(tmp_path,
         sky.s3.put_object(Bucket="lab", Key="table", Body=table.read_bytes())
         sky.failing_share = 1 / 20
         sky.watch = lambda _key, _method, path: "/pool-" in path and is_midway.set()
-        with sky.running("table", "out", "--max-q=0.05"):
+        with sky.running("table", "out", "--config", EXAMPLE):
             assert is_midway.wait(120)
         sky.requests.clear()
         sky.watch = lambda key, _method, path: key == "first" and ".kept" in path and worker.kill()
-        with sky.running("table", "out", "--max-q=0.05") as driver:
+        with sky.running("table", "out", "--config", EXAMPLE) as driver:
             _, said = driver.communicate()
         assert driver.returncode == 0, said
         assert worker.poll() and sky.n_failed

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 
+import dask.dataframe
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -79,6 +80,12 @@ def test_a_resumed_run_fetches_each_block_once_and_asks_about_none(table, monkey
 def test_a_cache_that_holds_nothing_gives_the_same_rows(table):
     assert_same(screened(upload(table), out=new_url(), cache=1, **QUICK), screened(table, **QUICK))
     assert max(n for (_, path), n in Bucket.requests.items() if "/block-" in path) > 1
+
+
+def test_a_dask_frame_goes_in_and_comes_out_of_a_store(table):
+    frame = dask.dataframe.from_pandas(pd.read_parquet(table), npartitions=2)
+    pairs = screened(frame, out=new_url(), **QUICK).to_dask().compute().reset_index(drop=True)
+    pd.testing.assert_frame_equal(pairs, screened(table, **QUICK).pairs(), check_dtype=False)
 
 
 def test_a_run_leaves_no_copy_of_the_data(table):

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import hsicscreen
+from buckets import new_url, upload
 from building import screened
 from genomes import genotypes, sample_ids, write_bed, write_vcf
 from hsicscreen import InputError, RunError
@@ -194,3 +195,20 @@ def test_a_distance_may_have_a_unit():
     for bad in (-1, "1.5", "far", True):
         with pytest.raises(InputError, match="Bad setting cis"):
             resolve({"cis": bad})
+
+
+@pytest.mark.parametrize("kinship", ["genotypes", "kinship.csv"])
+def test_a_store_gives_the_same_leads_with_every_table_at_a_url(tmp_path, kinship):
+    variants, traits = files(tmp_path)
+    SHEET.to_csv(sheet := tmp_path / "sheet.csv")
+    families = np.kron(np.eye(N // 4), np.full((4, 4), 0.5)) + np.eye(N) / 2
+    pd.DataFrame(families, SHEET.index, SHEET.index).to_csv(tmp_path / "kinship.csv")
+    tables = {"against": traits, "samples": sheet}
+    tables |= {} if kinship == "genotypes" else {"kinship": tmp_path / kinship}
+    options = {"cis": DISTANCE, "covariates": "age", "kinship": kinship}
+    local = screened(variants, **options | tables)
+    urls = {role: upload(table) for role, table in tables.items()}
+    screened(upload(variants), out=(out := new_url()), **options | urls)
+    stored = hsicscreen.load(out)
+    pd.testing.assert_frame_equal(stored.leads(), local.leads(), check_exact=True)
+    pd.testing.assert_frame_equal(stored.top(), local.top(), check_exact=True)
