@@ -9,10 +9,21 @@ if TYPE_CHECKING:
     from hsicscreen.api import plan, screen
     from hsicscreen.pair import hsic, hsic_test
     from hsicscreen.result import Result, load
+    from hsicscreen.results.comparison import compare
     from hsicscreen.selection import HSICLasso, hsic_classif, hsic_regression  # noqa: F401
 
 __version__ = "0.2.0"
-__all__ = ["InputError", "Result", "RunError", "hsic", "hsic_test", "load", "plan", "screen"]
+__all__ = [
+    "InputError",
+    "Result",
+    "RunError",
+    "compare",
+    "hsic",
+    "hsic_test",
+    "load",
+    "plan",
+    "screen",
+]
 
 # Imported on first use, so that `hsicscreen --help` does not wait for Dask and numba.
 _HOMES = {
@@ -22,6 +33,7 @@ _HOMES = {
     "hsic_test": "pair",
     "Result": "result",
     "load": "result",
+    "compare": "results.comparison",
     # These need scikit-learn, so `import *` leaves them out.
     "HSICLasso": "selection",
     "hsic_classif": "selection",

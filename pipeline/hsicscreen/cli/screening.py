@@ -1,10 +1,12 @@
 """The commands that plan, run and watch a screen."""
 
+from dataclasses import asdict
 from typing import Any
 
 import click
 
 import hsicscreen
+from hsicscreen.cli.answers import echo_json, json_option, outcome
 from hsicscreen.cli.options import SettingsCommand, storage_options
 
 _config = click.option(
@@ -24,31 +26,51 @@ def demo(out: str) -> None:
 @click.command(cls=SettingsCommand)
 @click.argument("table")
 @_config
-def plan(table: str, **options: Any) -> None:
+@json_option
+def plan(table: str, as_json: bool, **options: Any) -> None:
     """Estimate the pairs, memory, disk and time of a screen."""
-    click.echo(hsicscreen.plan(table, **options))
+    estimate = hsicscreen.plan(table, **options)
+    if as_json:
+        echo_json(**asdict(estimate))
+    else:
+        click.echo(estimate)
 
 
 @click.command(cls=SettingsCommand)
 @click.argument("table")
 @_config
 @click.option("-o", "--out", metavar="DIR", required=True, help="The output folder.")
-def run(table: str, out: str, **options: Any) -> None:
+@json_option
+def run(table: str, out: str, as_json: bool, **options: Any) -> None:
     """Test the pairs of TABLE's variables. The same command again resumes."""
-    click.echo(hsicscreen.screen(table, out=out, **options).summary(), err=True)
+    result = hsicscreen.screen(table, out=out, **options)
+    click.echo(result.summary(), err=True)
+    if as_json:
+        left_out = result.variables["left_out"].value_counts().to_dict()
+        echo_json(**outcome(result.manifest), directory=result.directory, left_out=left_out)
 
 
 @click.command()
 @click.argument("directory", metavar="DIR")
 @storage_options
-def status(directory: str, storage: dict[str, Any]) -> None:
+@json_option
+def status(directory: str, storage: dict[str, Any], as_json: bool) -> None:
     """Show the progress of a running, stopped or finished screen.
 
     Exits with 1 if its run was stopped or killed, or failed.
     """
     from hsicscreen.files import location
-    from hsicscreen.store.status import describe_status
+    from hsicscreen.store.status import read_status
 
-    click.echo(text := describe_status(location(directory, storage)))
-    if not text.startswith(("running", "complete")):
+    found = read_status(location(directory, storage))
+    if as_json:
+        echo_json(
+            state=found.state,
+            position=found.position and found.position.model_dump(),
+            message=str(found),
+            screen=found.manifest and outcome(found.manifest),
+        )
+    else:
+        click.echo(found)
+    if found.state not in ("running", "complete"):
         raise SystemExit(1)

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import hsicscreen
+from hsicscreen.cli.answers import echo_json, json_option, records
 from hsicscreen.cli.options import storage_options
 from hsicscreen.errors import InputError
 
@@ -58,18 +59,47 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 @_data
 @click.option("--no-check", is_flag=True, help="Do not reread the input to mark fragile hits.")
 @storage_options
-def top(directory: str, storage: dict, no_check: bool, **options: Any) -> None:
+@json_option
+def top(directory: str, storage: dict, no_check: bool, as_json: bool, **options: Any) -> None:
     """Show the strongest discoveries."""
     from hsicscreen.results.text import display, remarks
 
     result = hsicscreen.load(directory, storage)
     hits = result.top(check=not no_check, **_given(options))
-    if not hits.empty:
-        click.echo(display(hits).to_string(index=False))
-    for remark in remarks(hits, result.stored):
-        click.echo(remark, err=True)
+    lines = remarks(hits, result.stored)
     if (options["max_q"] or 0) > (kept := result.manifest.settings["max_q"] or 1):
-        click.echo(f"The screen itself kept only the pairs with q <= {kept:g}.", err=True)
+        lines.append(f"The screen itself kept only the pairs with q <= {kept:g}.")
+    if as_json:
+        echo_json(pairs=records(hits), remarks=lines)
+    elif not hits.empty:
+        click.echo(display(hits).to_string(index=False))
+    for line in lines:
+        click.echo(line, err=True)
+
+
+@click.command()
+@click.argument("old")
+@click.argument("new")
+@click.option("--fail-on-change", is_flag=True, help="Exit with 1 if anything changed.")
+@click.option(
+    "--alpha", type=float, default=0.05, show_default=True, help="The chance of any false report."
+)
+@click.option("-n", type=int, help="How many to show; by default 20, or 10,000 with --json.")
+@storage_options
+@json_option
+def compare(
+    old: str, new: str, fail_on_change: bool, storage: dict, as_json: bool, **options: Any
+) -> None:
+    """Show what changed between two screens, by more than sampling explains."""
+    screens = (hsicscreen.load(each, storage) for each in (old, new))
+    found = hsicscreen.compare(*screens, **_given(options))
+    if as_json:
+        frames = {"variables": records(found.variables), "pairs": records(found.pairs)}
+        echo_json(changed=found.changed, **vars(found) | frames)
+    else:
+        click.echo(found.summary(**_given({"n": options["n"]})))
+    if fail_on_change and found.changed:
+        raise SystemExit(1)
 
 
 @click.command()

@@ -16,7 +16,16 @@ if TYPE_CHECKING:
 #: networkx takes about 8 kB to hold and write an edge with our attributes.
 MAX_GRAPH_EDGES = 100_000
 #: The columns of variables.parquet that say how a variable was read and tested, not what it is.
-_OF_THE_RUN = ("source", "position", "n_uncommon", "bandwidth", "rank", "left_out")
+_OF_THE_RUN = (
+    "source",
+    "position",
+    "n_uncommon",
+    "bandwidth",
+    "rank",
+    "left_out",
+    "category_0",
+    "category_1",
+)
 
 
 def node_table(edges: Iterable[pa.RecordBatch], kept: pd.DataFrame) -> pd.DataFrame:

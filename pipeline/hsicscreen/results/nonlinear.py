@@ -49,6 +49,16 @@ def by_excess(folder: FinishedFolder) -> Ranking:
     return Ranking(("nhsic", "spearman", "pearson", "n", "pvalue"), partial(_score, folder))
 
 
+def freedom_of(folder: FinishedFolder, n: np.ndarray) -> np.ndarray:
+    """The degrees of freedom that a screen's design leaves to pairs that share n samples."""
+    if not folder.adjusts:
+        return n
+    total = folder.manifest.n_samples
+    # Strata of two leave the least freedom, and lose it fastest to gaps. Format 1 records none.
+    whole = folder.manifest.freedom or total / 2
+    return np.maximum(n - (total - whole), whole * (n / total) ** 2).clip(1)
+
+
 def _score(folder: FinishedFolder, *columns: np.ndarray) -> np.ndarray:
     unexplained = excess(*columns[:3])
     if len(columns) < 5:
@@ -68,10 +78,7 @@ def _chance(
     """
     if not folder.adjusts:
         return CHANCE / np.maximum(n, 1)
-    settings, total = folder.manifest.settings, folder.manifest.n_samples
-    # Strata of two leave the least freedom, and lose it fastest to gaps. Format 1 records none.
-    whole = folder.manifest.freedom or total / 2
-    freedom = np.maximum(n - (total - whole), whole * (n / total) ** 2).clip(1)
+    settings, freedom = folder.manifest.settings, freedom_of(folder, n)
     # A pair's own resamples give no p-value below 1/resamples.
     reach = 0 if settings["null"] == "pooled" else settings["resamples"] ** -0.5
     is_surprising = pvalue <= max(SURPRISE, reach) * np.exp(-freedom * trend / 2)

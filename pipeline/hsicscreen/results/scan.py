@@ -126,7 +126,7 @@ def scan(
 ) -> pa.RecordBatchReader:
     """The matching rows, in the order of the files."""
     schema = schema_of(folder, columns)
-    batches = _in_threads(partial(matching_rows, where, schema), chunks_of(folder, where))
+    batches = in_threads(partial(matching_rows, where, schema), chunks_of(folder, where))
     return pa.RecordBatchReader.from_batches(schema, filter(None, batches))
 
 
@@ -158,11 +158,11 @@ def best(
         return chunks[number].read(schema.names, rows).cast(schema)
 
     hopeful = takewhile(lambda number: ceilings[number] >= cut, np.argsort(-ceilings))
-    for places in _in_threads(challenge, hopeful):
+    for places in in_threads(challenge, hopeful):
         places = np.concatenate([leaders, places])
         leaders = places[np.lexsort([places[key] for key in ("row", "chunk", "loss")])[:n]]
         cut = -leaders["loss"][-1] if len(leaders) == n else -np.inf
-    winners = pa.Table.from_batches(_in_threads(fetch, np.unique(leaders["chunk"])), schema)
+    winners = pa.Table.from_batches(in_threads(fetch, np.unique(leaders["chunk"])), schema)
     return winners.take(np.argsort(np.argsort(leaders["chunk"], kind="stable")))
 
 
@@ -218,7 +218,7 @@ def _among(names: pa.DictionaryArray, wanted: Mapping[str, int] | None) -> np.nd
     return np.asarray(listed).take(names.indices.to_numpy())
 
 
-def _in_threads(function: Callable[..., T], items: Iterable[object]) -> Iterator[T]:
+def in_threads(function: Callable[..., T], items: Iterable[object]) -> Iterator[T]:
     """`map`, with no more than THREADS results in hand at a time."""
     items = iter(items)
     with ThreadPoolExecutor(THREADS) as pool:

@@ -1,6 +1,6 @@
 """A screen's rows as a Dask DataFrame."""
 
-import sys
+import os
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,9 @@ import dask.dataframe
 import pandas as pd
 import pyarrow as pa
 
+from hsicscreen.files import Location
 from hsicscreen.results.scan import Chunk, Filter, chunks_of, matching_rows, scan, schema_of
+from hsicscreen.run.cluster.connection import default_client
 from hsicscreen.store.finished import FinishedFolder
 
 
@@ -40,20 +42,14 @@ def to_dask(
     schema = schema_of(screen, columns)
     by_path = FinishedFolder(screen.path)
     chunks = [replace(chunk, folder=by_path) for chunk in chunks_of(screen, where)]
-    if not chunks or (screen.is_temporary and _has_remote_workers()):
+    if not chunks or (screen.is_temporary and not _is_seen(screen.path)):
         return dask.dataframe.from_pandas(scan(screen, where, columns).read_pandas(), sort=False)
     reader = _ChunkReader(where, schema, uuid.uuid4().hex, screen)
     meta = schema.empty_table().to_pandas()
     return dask.dataframe.from_map(reader, chunks, meta=meta, label="pairs")
 
 
-def _has_remote_workers() -> bool:
-    """Those cannot see a temporary folder, and have to be sent its rows."""
-    if "distributed" not in sys.modules:
-        return False
-    from hsicscreen.run.cluster import is_remote
-    from hsicscreen.run.cluster.clients import computing_client
-    from hsicscreen.settings import resolve
-
-    with computing_client(settings := resolve({}), None) as client:
-        return is_remote(settings, client)
+def _is_seen(folder: Location) -> bool:
+    """Workers that cannot see a temporary folder have to be sent its rows."""
+    client = default_client()
+    return client is None or all(client.run(os.path.isdir, str(folder)).values())

@@ -87,7 +87,7 @@ def _warm_up(job: Job) -> None:
     relations = job.relations.stand_in(40)
     tiny = replace(job, settings=settings, n_samples=40, n_tests=4, categorical=np.zeros(4, bool))
     tiny = replace(tiny, relations=relations, design=relations.design(40))
-    _follow(tiny, _miniature(tiny, values, 2, np.arange(4)))
+    _follow(tiny, _miniature(tiny, values, 2, np.zeros(4, int)))  # There may be only two.
     job.scratch.remove(FACTOR_BYTES)
 
 

@@ -1,5 +1,7 @@
 """How far the screen in a folder has come, as seen from outside its run."""
 
+from dataclasses import dataclass
+
 from pydantic import BaseModel
 
 from hsicscreen.files import Location, Url, modified
@@ -35,30 +37,47 @@ class Position(BaseModel):
             return None
 
 
+@dataclass(frozen=True)
+class Status:
+    """Printing it gives lines for a person, led by the state."""
+
+    #: running, stopped, killed, failed or complete.
+    state: str
+    lines: tuple[object, ...]
+    position: Position | None = None
+    #: Only of a complete screen.
+    manifest: Manifest | None = None
+
+    def __str__(self) -> str:
+        return "\n".join(str(line) for line in (self.state, *self.lines) if line)
+
+
 def describe_status(directory: Location) -> str:
-    """Lines for a person, led by one word: running, stopped, killed, failed or complete."""
+    return str(read_status(directory))
+
+
+def read_status(directory: Location) -> Status:
     position = Position.read(directory)
     earlier = _EARLIER if holds_whole_screen(directory) else None
     if Tenure.is_held(directory) if isinstance(directory, Url) else is_locked(directory):
-        return _lines("running", position or "Starting", earlier)
+        return Status("running", (position or "Starting", earlier), position)
     stored = Manifest.read(directory) if (directory / MANIFEST).exists() else None
     if (directory / INCOMING / MANIFEST).exists() or (stored and stored.is_publishing):
-        return "killed\nThe screen is whole. Run the same command to put its files in place."
+        return Status(
+            "killed", ("The screen is whole. Run the same command to put its files in place.",)
+        )
     waiting = [] if (directory / INCOMING).exists() else successors(directory)
     manifest, home = waiting[0] if waiting else (stored or Manifest.read(directory), directory)
     if manifest.state == "complete":
-        return (
-            f"complete\n{manifest.n_samples:,} samples × {manifest.n_variables:,} variables:"
+        counts = (
+            f"{manifest.n_samples:,} samples × {manifest.n_variables:,} variables:"
             f" {manifest.n_tests:,} tests, {manifest.n_discoveries:,} discoveries and"
             f" {manifest.n_rows:,} rows in {format_duration(sum(manifest.timings.values()))}"
         )
+        return Status("complete", (counts,), manifest=manifest)
     state = manifest.state if manifest.state in ("stopped", "failed") else "killed"
     advice = f"Run the same command to resume. The log is {home / LOG}"
-    return _lines(state, position, manifest.error, earlier, advice)
-
-
-def _lines(*lines: object) -> str:
-    return "\n".join(str(line) for line in lines if line)
+    return Status(state, (position, manifest.error, earlier, advice), position)
 
 
 def format_duration(seconds: float) -> str:

@@ -18,6 +18,9 @@ from hsicscreen.tables.sharing import Readers
 from hsicscreen.tables.table import Matrix
 from hsicscreen.tables.variables import Batch, View
 
+#: The columns of a listing that say which of two categories counts as 0, and which as 1.
+CATEGORIES = ["category_0", "category_1"]
+
 
 class Summary:
     """A few numbers for each variable of a matrix, dense or sparse."""
@@ -98,6 +101,8 @@ class _Sieved(NamedTuple):
     #: Of genotypes alone.
     means: np.ndarray
     left_out: dict[str, np.ndarray]
+    #: By row, for the variables of two categories.
+    categories: dict[int, tuple[str, ...]]
     #: Their variances, or else what `StoredValues.save_piece` said of those that are kept.
     outcome: Any
 
@@ -126,7 +131,8 @@ def _sieve(
         else:
             values = batch.values if kept.all() else batch.values[np.flatnonzero(kept)]
             outcome = StoredValues.save_piece(directory, number, values)
-        found.append(_Sieved(batch.kinds, summary.n, means, left_out, outcome))
+        categories = {row: both for row, both in batch.labels.items() if len(both) == 2}
+        found.append(_Sieved(batch.kinds, summary.n, means, left_out, categories, outcome))
     return found
 
 
@@ -139,6 +145,7 @@ class Sieve:
         self._is_kept, self._left_out = np.ones(count, bool), np.full(count, None)
         self._kinds, self._n = np.empty(count, object), np.empty(count, np.int64)
         self._means = np.full(count, np.nan)
+        self._categories: dict[int, tuple[str, ...]] = {}
 
         given = side.view.table.names[side.positions]
         for reason, names in used.items():
@@ -158,6 +165,8 @@ class Sieve:
         side, left_out = self._side, pd.Series(self._left_out, dtype=object)
         about = {"name": side.names, "source": side.source, "position": side.positions}
         listing = pd.DataFrame({**about, "kind": self._kinds, "n": self._n, "left_out": left_out})
+        if named := {k: both for k, both in self._categories.items() if self._is_kept[k]}:
+            listing = listing.join(pd.DataFrame([*named.values()], [*named], CATEGORIES, "string"))
         return annotated(listing, side.view.table, self._means)
 
     def _are_named(self, given: np.ndarray, patterns: Sequence[str]) -> np.ndarray:
@@ -185,6 +194,7 @@ class Sieve:
         for (start, stop), sieved in zip(pairwise(edges), found, strict=True):
             self._kinds[start:stop], self._n[start:stop] = sieved.kinds, sieved.n
             self._means[start:stop] = sieved.means
+            self._categories |= {start + row: both for row, both in sieved.categories.items()}
             for reason, places in sieved.left_out.items():
                 self._left_out[start + places], self._is_kept[start + places] = reason, False
         return [sieved.outcome for sieved in found]
