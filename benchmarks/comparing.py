@@ -83,7 +83,7 @@ def unchanged(data):
     return {
         "leukemia": (some("leukemia/expression.parquet", 600), {}),
         "credit": (credit, {}),
-        "flights": (some("flights/flights.parquet", rows=6000), {}),
+        "flights": (some("flights/flights.parquet", rows=12_000), {}),
         "pbmc68k": (some("pbmc68k/counts.parquet", 200), {}),
         "pbmc10x": (some("pbmc10x/counts.parquet", 500), {}),
         "heavy tails": (heavy_tails, {}),
@@ -174,7 +174,7 @@ def main():
         for name in (name for name in arguments.only or tables if name != "power"):
             false_reports(name, *tables[name], arguments.runs, folder)
         print(f"\n| Change | n | whole | {' | '.join(CUTS)} |")
-        for n in (200, 1000) if "power" in (arguments.only or ["power"]) else ():
+        for n in (200, 500, 1000) if "power" in (arguments.only or ["power"]) else ():
             power(n, folder)
 
 
