@@ -38,8 +38,10 @@ _LEAST_FREEDOM = 5
 _USEFUL_NARROWING = 0.95
 #: In smaller strata than this, on average, taking off the mean distorts the values.
 _LEAST_TO_CENTRE = 5
-#: A series is shuffled within stretches of about this many samples, or cut into this many.
-_STRETCH, _MOST_STRETCHES = 32, 64
+#: A series is shuffled within stretches of about the first number of samples, or of the second if
+#: it is short. A long one is cut into the third number.
+_STRETCH, _SHORT_STRETCH, _MOST_STRETCHES = 32, 16, 64
+_SHORT_SERIES = 200
 #: So many values, and their features, stay in cache.
 _BATCH_VALUES = 2**14
 
@@ -233,7 +235,8 @@ def draw_up(
         if series is None or not in_stretches:
             return members
         time = series.order.argsort()[samples].astype(float)
-        return _split(members, time[None], max(_STRETCH, n // _MOST_STRETCHES))
+        size = _SHORT_STRETCH if n < _SHORT_SERIES else max(_STRETCH, n // _MOST_STRETCHES)
+        return _split(members, time[None], size)
 
     if covariates is None:
         members = _members(strata)

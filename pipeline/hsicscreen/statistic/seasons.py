@@ -19,14 +19,21 @@ _NEIGHBOURS = 16
 _FINENESS, _MOST_PLACES = 2, 8
 #: Steps of Gauss and Newton's method, from the nearest frequency that was tried.
 _REFINEMENTS = 2
+#: Lines are sought in a variable's first rows, which follow its level and its spread.
+_WATCHED, _WATCHED_ONCE_FOUND = 2, 4
+#: A season's steady swell or fading is fitted from this chi-squared on.
+_EVIDENT = 4.0
+#: No phase counts as having less than this share of a row's variance.
+_LEAST_VARIANCE = 0.2
 
 
 def take_off_seasons(
-    rows: np.ndarray, observed: np.ndarray, edges: np.ndarray, steps: np.ndarray, watched: int
+    rows: np.ndarray, observed: np.ndarray, edges: np.ndarray, steps: np.ndarray, evenly: bool
 ) -> np.ndarray:
-    """Take off each variable's rows the lines of its first `watched`. Returns which had any.
+    """Take each variable's seasons off all its rows, and return which variables had any.
 
     Rows are centred, in time order, and 0 where not observed. `edges` says whose they are.
+    `evenly` also divides them by the season of their spread.
     """
     span = steps.max() + 1
     width = max(1.0, span / (_MOST_PLACES * len(steps)))
@@ -36,7 +43,8 @@ def take_off_seasons(
     first, reach = math.ceil(_LEAST_CYCLES * per_cycle), round(_NEIGHBOURS * per_cycle)
 
     owner = np.repeat(np.arange(len(observed)), np.diff(edges))
-    active = np.flatnonzero(np.arange(len(rows)) - edges[owner] < watched)
+    place = np.arange(len(rows)) - edges[owner]
+    active = np.flatnonzero(place < _WATCHED)
     found = np.zeros(len(observed), bool)
     for _ in range(_MOST_LINES if length // 2 > first + 2 * per_cycle else 0):
         grid = np.zeros((len(active), length), np.float32)
@@ -50,7 +58,8 @@ def take_off_seasons(
         # One line at a time for each variable, since its rows mostly show the same one.
         variables, leading = np.unique(owner[active], return_index=True)
         found[variables] = True
-        _take_off(rows, observed, edges, steps, variables, active[leading], angles[leading])
+        _take_off(rows, observed, edges, steps, variables, active[leading], angles[leading], evenly)
+        active = np.flatnonzero(np.isin(owner, variables) & (place < _WATCHED_ONCE_FOUND))
     return found
 
 
@@ -94,25 +103,41 @@ def _take_off(
     variables: np.ndarray,
     leading: np.ndarray,
     angles: np.ndarray,
+    evenly: bool,
 ) -> None:
     time, waves = steps - steps.max() / 2, np.empty((4, len(steps)))
-    most = math.pi / (steps.max() + 1)
+    most, squares = math.pi / (steps.max() + 1), np.empty(len(steps))
     for k in range(len(variables)):
-        seen, angle = observed[variables[k]], angles[k]
+        seen, angle, leader = observed[variables[k]], angles[k], rows[leading[k]]
         for _ in range(_REFINEMENTS):
             _fill_waves(angle, time, seen, waves)
-            a, b, c, d = _coefficients(waves, rows[leading[k]])
+            (a, b, c, d), _ = _fit(waves, leader)
             angle += min(max((c * b - d * a) / (a * a + b * b + 1e-300), -most), most)
-        _fill_waves(angle, time, seen, waves)
+        n = _fill_waves(angle, time, seen, waves)
+        swells = n * (_fit(waves[:2], leader)[1] / _fit(waves, leader)[1] - 1) > _EVIDENT
         for row in rows[edges[variables[k]] : edges[variables[k] + 1]]:
-            a, b = _coefficients(waves[:2], row)
-            for i in range(len(row)):
-                row[i] -= a * waves[0, i] + b * waves[1, i]
+            for wave, coefficient in enumerate(_fit(waves[: 4 if swells else 2], row)[0]):
+                for i in range(len(row)):
+                    row[i] -= coefficient * waves[wave, i]
+            if evenly:
+                _even_out(row, waves[:2], n, squares)
 
 
 @inner
-def _fill_waves(angle: float, time: np.ndarray, seen: np.ndarray, waves: np.ndarray) -> None:
-    """The cosine, the sine, and each times the time, which is how they change with the angle."""
+def _even_out(row: np.ndarray, waves: np.ndarray, n: float, squares: np.ndarray) -> None:
+    energy = 0.0
+    for i in range(len(row)):
+        squares[i] = row[i] ** 2
+        energy += squares[i]
+    (a, b), _ = _fit(waves, squares)
+    for i in range(len(row) if energy > 0 else 0):
+        variance = 1 + (a * waves[0, i] + b * waves[1, i]) * n / energy
+        row[i] /= math.sqrt(max(variance, _LEAST_VARIANCE))
+
+
+@inner
+def _fill_waves(angle: float, time: np.ndarray, seen: np.ndarray, waves: np.ndarray) -> float:
+    """The cosine, the sine, and each times the time, all centred. Returns the samples seen."""
     for i in range(len(time)):
         waves[0, i], waves[1, i] = math.cos(angle * time[i]), math.sin(angle * time[i])
         waves[2, i], waves[3, i] = waves[0, i] * time[i], waves[1, i] * time[i]
@@ -122,23 +147,28 @@ def _fill_waves(angle: float, time: np.ndarray, seen: np.ndarray, waves: np.ndar
             total, count = total + wave[i] * seen[i], count + seen[i]
         for i in range(len(time)):
             wave[i] = (wave[i] - total / count) * seen[i]
+    return count
 
 
 @inner
-def _coefficients(waves: np.ndarray, row: np.ndarray) -> np.ndarray:
-    """Least squares. A slight ridge serves the fastest season, which has only one wave."""
-    system = np.empty((len(waves), len(waves) + 1))
-    for a in range(len(waves)):
-        for b in range(len(waves) + 1):
-            other, total = waves[b] if b < len(waves) else row, 0.0
+def _fit(waves: np.ndarray, row: np.ndarray) -> tuple[np.ndarray, float]:
+    """The coefficients of least squares, and the energy that they leave."""
+    last = len(waves)
+    system = np.empty((last + 1, last + 1))
+    for a in range(last + 1):
+        for b in range(a + 1):
+            one, other, total = waves[a] if a < last else row, waves[b] if b < last else row, 0.0
             for i in range(len(row)):
-                total += waves[a, i] * other[i]
-            system[a, b] = total
-    for a in range(len(waves)):
+                total += one[i] * other[i]
+            system[a, b] = system[b, a] = total
+    for a in range(last):  # A slight ridge serves the fastest season, which has only one wave.
         system[a, a] += 1e-9 * (system[a, a] + system[a ^ 1, a ^ 1]) + 1e-300
-    for a in range(len(waves)):  # Gauss-Jordan elimination.
-        for b in range(len(waves)):
+    for a in range(last):  # Gauss-Jordan elimination.
+        for b in range(last + 1):
             factor = system[b, a] / system[a, a] * (b != a)
-            for k in range(len(waves) + 1):
+            for k in range(last + 1):
                 system[b, k] -= factor * system[a, k]
-    return np.array([system[a, -1] / system[a, a] for a in range(len(waves))])
+    coefficients = np.empty(last)
+    for a in range(last):
+        coefficients[a] = system[a, last] / system[a, a]
+    return coefficients, max(system[last, last], 1e-300)

@@ -18,8 +18,6 @@ _MOST_OCTAVES = 4
 _USUAL, _FIRST = _MOST_OCTAVES, 2 * _MOST_OCTAVES + 1
 #: A class needs this many samples to be given a slope of its own, and is scaled by at most this.
 _LEAST_FOR_SLOPE, _MOST_SCALING = 8, 4.0
-#: The seasons of this many first features are taken off all: those of the level and of the spread.
-_SEASONAL_FEATURES = 2
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ class Series:
         """
         in_time, observed = features.take(self.order, axis=1), observed.take(self.order, axis=1)
         centre_series(in_time, observed, edges, self.number)
-        take_off_seasons(in_time, observed, edges, self.steps, _SEASONAL_FEATURES)
+        take_off_seasons(in_time, observed, edges, self.steps, evenly=True)
         _whiten(in_time, observed, edges, self.number, self.steps, self.wave, self.order, features)
 
 

@@ -61,7 +61,7 @@ def _steady(values: np.ndarray, series: Series, may_difference: bool) -> np.ndar
     fitted = np.flatnonzero(is_continuous & ~wanders)
     left = tame[fitted] - trends[fitted]
     detrended = left.copy()
-    has_seasons = take_off_seasons(left, observed[fitted], edges[: len(left) + 1], series.steps, 1)
+    has_seasons = take_off_seasons(left, observed[fitted], edges[: len(left) + 1], series.steps, evenly=False)
     for k in np.flatnonzero(has_seasons | is_evident[fitted]):
         row, spread = values[fitted[k]], tame[fitted[k]].std()
         row -= detrended[k] - left[k] + is_evident[fitted[k]] * trends[fitted[k]]
@@ -162,11 +162,13 @@ def _lag(row: np.ndarray, places: np.ndarray) -> tuple[float, float]:
 def _difference(
     values: np.ndarray, variables: np.ndarray, number: np.ndarray, steps: np.ndarray
 ) -> None:
-    """A walk's changes grow with the root of the time. A series starts with the median change."""
+    """A walk's changes grow with the root of the time. A series starts with its first change."""
     for k in variables:
-        row = values[k]
-        seen = np.flatnonzero(~np.isnan(row))
-        follows = np.diff(number[seen]) == 0
-        changes = np.diff(row[seen])[follows] / np.sqrt(np.diff(steps[seen])[follows])
-        row[seen] = np.sort(changes)[len(changes) // 2] if len(changes) else 0.0
-        row[seen[1:][follows]] = changes
+        row, last, value, is_first = values[k], -1, 0.0, True
+        for i in range(len(row)):
+            if row[i] == row[i]:
+                before, value, row[i] = value, row[i], 0.0
+                if last >= 0 and number[last] == number[i]:
+                    row[i] = (value - before) / math.sqrt(steps[i] - steps[last])
+                    row[last] = row[i] if is_first else row[last]
+                is_first, last = last < 0 or number[last] != number[i], i
