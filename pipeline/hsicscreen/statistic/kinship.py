@@ -30,10 +30,10 @@ class Kinship:
         variances = variances.clip(min=0)
         return cls(directions.T, variances / (variances.mean() or 1))
 
-    def whiten(self, features: np.ndarray, observed: np.ndarray, edges: np.ndarray) -> None:
+    def whiten(self, features: np.ndarray, observed: np.ndarray, edges: np.ndarray, _regressors: object) -> np.ndarray:
         """Multiply features of (features, samples) by (h²K + 1 - h²)^-½, at the likeliest h².
 
-        Variable k has the features edges[k] to edges[k + 1], which are 0 where not `observed[k]`.
+        It takes and returns what `Series.whiten` does.
         """
         variances = (_HERITABILITIES * self.variances + 1 - _HERITABILITIES).astype(np.float32)
         rotated = features.astype(np.float32) @ self.directions.T
@@ -41,6 +41,7 @@ class Kinship:
         likeliest = (residuals + np.log(variances).mean(axis=1)).argmin(axis=1)
         rotated *= (variances**-0.5)[likeliest]
         features[...] = rotated @ self.directions * observed.repeat(np.diff(edges), axis=0)
+        return np.zeros(len(observed))
 
 
 @compiled

@@ -11,19 +11,12 @@ from typing import Any
 import numpy as np
 
 from hsicscreen.statistic.compiled import compiled, inlined, inner
+from hsicscreen.statistic.regression import dot
 
 #: A summary holds T2 and G for the variance, then S, U, D, R and T for the third cumulant.
 SUMMARY_LENGTH = 7
 #: The third cumulant's formula needs six samples. Below that, any fixed skewness serves a score.
 _FEWEST_FOR_SKEWNESS = 6
-
-
-@inner
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
 
 
 @inlined
@@ -82,7 +75,7 @@ def _summarise(factor: np.ndarray, weights: np.ndarray, summary: np.ndarray) -> 
     gram = np.zeros((rank, rank))
     d = r = squares = cubes = entry_cubes = 0.0
     for a in range(rank):
-        d += _dot(weighted, factor[a]) ** 2
+        d += dot(weighted, factor[a]) ** 2
         for b in range(a + 1):
             total = with_diagonal = 0.0
             for i in range(size):
@@ -100,7 +93,7 @@ def _summarise(factor: np.ndarray, weights: np.ndarray, summary: np.ndarray) -> 
                     entry_cubes += orders * moment**2 * (e <= b)
     for a in range(rank):
         for b in range(rank):
-            cubes += gram[a, b] * _dot(gram[a], gram[b])
+            cubes += gram[a, b] * dot(gram[a], gram[b])
 
     t2 = squares - (n - 1) * c**2
     unit = 1 / trace if trace > 0 else 0.0

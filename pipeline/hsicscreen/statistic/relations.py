@@ -19,6 +19,9 @@ from hsicscreen.statistic.trends import steadied
 
 #: Subjects are seen at different times if their mean times have this share of the spread of all.
 _STAGGERED = 0.3
+#: A covariate varies within subjects if this share of its variance lies there. Subjects are large
+#: from this many samples, on average.
+_VARYING, _LARGE_SUBJECT = 0.2, 5
 #: Variables that meet a kinship matrix at once, so that reading it costs little.
 KINSHIP_BATCH = 128
 _NO_SAMPLES = Design(np.empty(0, np.intp), Strata.of_sizes([]))
@@ -30,8 +33,8 @@ class Subjects:
 
     #: Each sample's subject, as its place in the order of `between`.
     subject: np.ndarray
-    #: Codes of the strata and categories that vary within subjects, if any do.
-    group: np.ndarray | None
+    #: What is taken off the samples before their means. Its order picks as that of `within` does.
+    before: Design
     between: Design
 
 
@@ -147,27 +150,29 @@ class Relations:
         """Between subjects, a numeric covariate counts by its mean, and so may the time."""
         assert self.subject is not None
         _, first, subject = np.unique(self.subject[samples], return_index=True, return_inverse=True)
-        columns = [] if confounders.covariates is None else list(confounders.covariates.T)
-        numeric, steady, varying = [], [], []
-        for column, is_categorical in zip(columns, confounders.categorical, strict=True):
-            is_steady = np.array_equal(column[first][subject], column)
-            if is_categorical:
-                (steady if is_steady else varying).append(column)
-            else:
-                numeric.append(column[first] if is_steady else _means(column, subject))
+        n, strata = len(subject), confounders.strata
+        values = np.empty((n, 0)) if confounders.covariates is None else confounders.covariates
+        means = np.array([_means(column, subject) for column in values.T]).reshape(-1, len(first)).T
+        kinds, is_steady = np.array(confounders.categorical, bool), (values[first][subject] == values).all(0)
+        means[:, is_steady] = values[first][:, is_steady]
+
+        # Curves along what barely changes in a large subject would take the subjects' means too.
+        varies = np.where(kinds, ~is_steady, (values - means[subject]).var(0) > _VARYING * values.var(0))
+        varies |= n < _LARGE_SUBJECT * len(first)
+        has_own_stratum = np.array_equal(strata[first][subject], strata)
+        before = draw_up(
+            strata, values[:, varies] if varies.any() else None, kinds[varies].tolist(), None, None
+        )
+
+        covariates, kinds = means[:, is_steady | ~kinds], kinds[is_steady | ~kinds]
         if self.time is not None:
             time = self.time[samples] - self.time.min()
             if _means(time, subject).std() > _STAGGERED * time.std():
-                numeric.append(_means(time, subject))
-        strata = confounders.strata[first]
-        if not np.array_equal(strata[subject], confounders.strata):
-            strata, varying = 0 * strata, [*varying, confounders.strata]
-
-        kinds = [False] * len(numeric) + [True] * len(steady)
-        covariates = np.column_stack([*numeric, *(c[first] for c in steady)]) if kinds else None
-        between = draw_up(strata, covariates, kinds, None, None)
-        place = np.argsort(between.order)[subject]  # type: ignore[arg-type]
-        return Subjects(place, _crossed(varying) if varying else None, between)
+                covariates, kinds = np.c_[covariates, _means(time, subject)], np.append(kinds, False)
+        between = draw_up(
+            strata[first] * has_own_stratum, covariates if len(kinds) else None, kinds.tolist(), None, None
+        )
+        return Subjects(np.argsort(between.order)[subject], before, between)  # type: ignore[arg-type]
 
 
 def with_kinship(design: Design, matrix: np.ndarray) -> RelatedDesign:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import fft
 
 from hsicscreen.statistic.compiled import compiled, inner
+from hsicscreen.statistic.regression import dot, fit, regress_out
 
 #: A profile of twelve months, or of a day's hours and a week's days, takes this many lines.
 _MOST_LINES = 16
@@ -58,7 +59,7 @@ def take_off_seasons(
         # One line at a time for each variable, since its rows mostly show the same one.
         variables, leading = np.unique(owner[active], return_index=True)
         found[variables] = True
-        _take_off(rows, observed, edges, steps, variables, active[leading], angles[leading], evenly)
+        _take_off(rows, observed, edges, steps, variables, active[leading], angles[leading], span, evenly)
         active = np.flatnonzero(np.isin(owner, variables) & (place < _WATCHED_ONCE_FOUND))
     return found
 
@@ -67,11 +68,9 @@ def take_off_seasons(
 def _fill_grid(rows: np.ndarray, active: np.ndarray, places: np.ndarray, grid: np.ndarray) -> None:
     """Each row on an even grid, less what its last value predicts, which flattens its spectrum."""
     for k in range(len(active)):
-        row, line, energy, product = rows[active[k]], grid[k], 1e-300, 0.0
-        for i in range(1, len(row)):
-            energy += row[i] * row[i]
-            product += row[i] * row[i - 1]
-        slope, unit = product / energy, 1 / math.sqrt(energy)
+        row, line = rows[active[k]], grid[k]
+        energy = dot(row, row) + 1e-300
+        slope, unit = dot(row[1:], row) / energy, 1 / math.sqrt(energy)
         for i in range(1, len(row)):
             line[np.uint64(places[i])] += (row[i] - slope * row[i - 1]) * unit
 
@@ -79,10 +78,10 @@ def _fill_grid(rows: np.ndarray, active: np.ndarray, places: np.ndarray, grid: n
 @compiled
 def _peaks(log_power: np.ndarray, first: int, reach: int, least_ratio: float) -> np.ndarray:
     """The highest of each row's frequencies that stand so far above their neighbours, or -1."""
-    peaks, size = np.full(len(log_power), -1), log_power.shape[1]
-    sums = np.zeros(size + 1)
+    peaks, size = np.empty(len(log_power), np.intp), log_power.shape[1]
+    sums = np.empty(size + 1)
     for k in range(len(log_power)):
-        row, highest = log_power[k], -20.0
+        row, highest, peaks[k], sums[0] = log_power[k], -20.0, -1, 0.0
         for j in range(size):
             sums[j + 1] = sums[j] + max(row[j], -20.0)
         for j in range(first, size):
@@ -103,33 +102,33 @@ def _take_off(
     variables: np.ndarray,
     leading: np.ndarray,
     angles: np.ndarray,
+    span: float,
     evenly: bool,
 ) -> None:
-    time, waves = steps - steps.max() / 2, np.empty((4, len(steps)))
-    most, squares = math.pi / (steps.max() + 1), np.empty(len(steps))
+    half = span / 2
+    time, waves = np.empty(len(steps)), np.empty((4, len(steps)))
+    for i in range(len(steps)):
+        time[i] = steps[i] / half - 1
     for k in range(len(variables)):
-        seen, angle, leader = observed[variables[k]], angles[k], rows[leading[k]]
+        seen, angle, leader = observed[variables[k]], angles[k] * half, rows[leading[k]]
         for _ in range(_REFINEMENTS):
             _fill_waves(angle, time, seen, waves)
-            (a, b, c, d), _ = _fit(waves, leader)
-            angle += min(max((c * b - d * a) / (a * a + b * b + 1e-300), -most), most)
+            a, b, c, d, _ = fit(waves, leader)
+            angle += min(max((c * b - d * a) / (a * a + b * b + 1e-300), -math.pi / 2), math.pi / 2)
         n = _fill_waves(angle, time, seen, waves)
-        swells = n * (_fit(waves[:2], leader)[1] / _fit(waves, leader)[1] - 1) > _EVIDENT
-        for row in rows[edges[variables[k]] : edges[variables[k] + 1]]:
-            for wave, coefficient in enumerate(_fit(waves[: 4 if swells else 2], row)[0]):
-                for i in range(len(row)):
-                    row[i] -= coefficient * waves[wave, i]
+        swells = n * fit(waves[:2], leader)[2] > (n + _EVIDENT) * fit(waves, leader)[4]
+        for row in range(edges[variables[k]], edges[variables[k] + 1]):
+            regress_out(waves[: 4 if swells else 2], rows[row])
             if evenly:
-                _even_out(row, waves[:2], n, squares)
+                _even_out(rows[row], waves[:2], n)
 
 
 @inner
-def _even_out(row: np.ndarray, waves: np.ndarray, n: float, squares: np.ndarray) -> None:
-    energy = 0.0
+def _even_out(row: np.ndarray, waves: np.ndarray, n: float) -> None:
+    squares, energy = np.empty(len(row)), dot(row, row)
     for i in range(len(row)):
         squares[i] = row[i] ** 2
-        energy += squares[i]
-    (a, b), _ = _fit(waves, squares)
+    a, b, _ = fit(waves, squares)
     for i in range(len(row) if energy > 0 else 0):
         variance = 1 + (a * waves[0, i] + b * waves[1, i]) * n / energy
         row[i] /= math.sqrt(max(variance, _LEAST_VARIANCE))
@@ -138,37 +137,13 @@ def _even_out(row: np.ndarray, waves: np.ndarray, n: float, squares: np.ndarray)
 @inner
 def _fill_waves(angle: float, time: np.ndarray, seen: np.ndarray, waves: np.ndarray) -> float:
     """The cosine, the sine, and each times the time, all centred. Returns the samples seen."""
+    count = 0.0
     for i in range(len(time)):
         waves[0, i], waves[1, i] = math.cos(angle * time[i]), math.sin(angle * time[i])
         waves[2, i], waves[3, i] = waves[0, i] * time[i], waves[1, i] * time[i]
-    for wave in waves:
-        total = count = 0.0
+        count += seen[i]
+    for a in range(len(waves)):
+        mean = dot(waves[a], seen) / count
         for i in range(len(time)):
-            total, count = total + wave[i] * seen[i], count + seen[i]
-        for i in range(len(time)):
-            wave[i] = (wave[i] - total / count) * seen[i]
+            waves[a, i] = (waves[a, i] - mean) * seen[i]
     return count
-
-
-@inner
-def _fit(waves: np.ndarray, row: np.ndarray) -> tuple[np.ndarray, float]:
-    """The coefficients of least squares, and the energy that they leave."""
-    last = len(waves)
-    system = np.empty((last + 1, last + 1))
-    for a in range(last + 1):
-        for b in range(a + 1):
-            one, other, total = waves[a] if a < last else row, waves[b] if b < last else row, 0.0
-            for i in range(len(row)):
-                total += one[i] * other[i]
-            system[a, b] = system[b, a] = total
-    for a in range(last):  # A slight ridge serves the fastest season, which has only one wave.
-        system[a, a] += 1e-9 * (system[a, a] + system[a ^ 1, a ^ 1]) + 1e-300
-    for a in range(last):  # Gauss-Jordan elimination.
-        for b in range(last + 1):
-            factor = system[b, a] / system[a, a] * (b != a)
-            for k in range(last + 1):
-                system[b, k] -= factor * system[a, k]
-    coefficients = np.empty(last)
-    for a in range(last):
-        coefficients[a] = system[a, last] / system[a, a]
-    return coefficients, max(system[last, last], 1e-300)

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from hsicscreen.statistic.compiled import compiled, inner
-from hsicscreen.statistic.seasons import take_off_seasons
+from hsicscreen.statistic.compiled import compiled
+from hsicscreen.statistic.regression import dot
 from hsicscreen.statistic.series import Series, centre_series
 from hsicscreen.statistic.tally import RARE_TIES
 
@@ -49,113 +49,75 @@ def steadied(values: np.ndarray, categorical: np.ndarray, series: Series) -> np.
 def _steady(values: np.ndarray, series: Series, may_difference: bool) -> np.ndarray:
     """One round, in place. Returns which variables may need another."""
     observed, edges = ~np.isnan(values), np.arange(len(values) + 1)
-    tame, is_continuous = np.zeros(values.shape), np.empty(len(values), bool)
-    _clip(values, np.sort(np.fmin(values, np.inf)), observed, tame, is_continuous)
-    centre_series(tame, observed, edges, series.number)
-    trends, wanders, is_evident = np.zeros(values.shape), *np.zeros((2, len(values)), bool)
-    _judge(tame, observed, series.number, series.steps, trends, wanders, is_evident)
-    wanders &= may_difference
+    n, (tame, is_continuous) = observed.sum(axis=1), _clipped(values, observed)
+    centre_series(tame, observed, edges, series.bounds)
+    trends, left = _trends(tame, observed, series)
+    (energy, r), (rest, r_left) = _persistence(tame, observed), _persistence(left, observed)
+    is_curve = rest <= _VANISHED**2 * energy
+    wanders = ((1 - r) * n < _WANDERING) & ((1 - r_left) * n < _WANDERING_DETRENDED)
+    wanders &= (r > _PERSISTENT) & ~is_curve & may_difference
     _difference(values, np.flatnonzero(wanders), series.number, series.steps)
 
     # Taking a curve off values that often tie would turn their ties into a copy of that curve.
     fitted = np.flatnonzero(is_continuous & ~wanders)
-    left = tame[fitted] - trends[fitted]
-    detrended = left.copy()
-    has_seasons = take_off_seasons(left, observed[fitted], edges[: len(left) + 1], series.steps, evenly=False)
-    for k in np.flatnonzero(has_seasons | is_evident[fitted]):
-        row, spread = values[fitted[k]], tame[fitted[k]].std()
-        row -= detrended[k] - left[k] + is_evident[fitted[k]] * trends[fitted[k]]
-        if np.nanstd(row) < _VANISHED * spread:
-            row *= 0
+    effective = n * np.minimum((1 - r_left) / (1 + r_left + 1e-9), 1)
+    is_evident = (((energy - rest) * effective > _EVIDENT * rest) | is_curve)[fitted]
+    steady = left[fitted]
+    has_seasons = series.take_off_seasons(steady, observed[fitted], edges[: len(fitted) + 1], False)
+    for k in np.flatnonzero(has_seasons | is_evident):
+        row = values[fitted[k]]
+        row -= left[fitted[k]] - steady[k] + is_evident[k] * trends[fitted[k]]
+        row *= np.nanstd(row) > _VANISHED * tame[fitted[k]].std()
     wanders[fitted[has_seasons]] = True
     return wanders
 
 
-@compiled
-def _clip(
-    values: np.ndarray,
-    ordered: np.ndarray,
-    observed: np.ndarray,
-    tame: np.ndarray,
-    is_continuous: np.ndarray,
-) -> None:
-    """Fill the last two. Values within an interquartile range of the clipped bulk are kept."""
-    for k in range(len(values)):
-        n = np.count_nonzero(observed[k])
-        levels, cut = ordered[k][:n], int(_CLIPPED * n)
-        ties = run = 0
-        for i in range(1, n):
-            run = run + 1 if levels[i] == levels[i - 1] else 0
-            ties += 2 * run
-        is_continuous[k] = n > 0 and ties < RARE_TIES * n * n
-        if n:
-            margin = levels[3 * n // 4] - levels[n // 4]
-            low, high = levels[cut] - margin, levels[n - 1 - cut] + margin
-            for i in range(values.shape[1]):
-                tame[k, i] = min(max(values[k, i], low), high) if observed[k, i] else 0.0
+def _clipped(values: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Values within an interquartile range of the bulk, or 0; and which variables are continuous."""
+    ordered, n = np.sort(np.fmin(values, np.inf)), observed.sum(axis=1)
+    places = (np.maximum(n - 1, 0)[:, None] * [_CLIPPED, 0.25, 0.75, 1 - _CLIPPED]).round()
+    low, first, third, high = np.take_along_axis(ordered, places.astype(np.intp), 1).T[..., None]
+    with np.errstate(invalid="ignore"):
+        tame = np.where(observed, values.clip(low - (third - first), high + (third - first)), 0)
+    return tame, _tied_pairs(ordered, n) < RARE_TIES * n**2
+
+
+def _trends(tame: np.ndarray, observed: np.ndarray, series: Series) -> tuple[np.ndarray, np.ndarray]:
+    """Each variable's polynomial in time, fitted within the series, and what it leaves there."""
+    time = 2 * series.steps / max(series.steps.max(), 1.0) - 1
+    seen = observed[:1] if observed.all() else observed
+    curves = np.cumprod(np.broadcast_to(time, (_DEGREE, len(time))), axis=0) * seen[:, None]
+    centred = curves.copy()
+    edges = np.arange(len(seen) + 1) * _DEGREE
+    centre_series(centred.reshape(-1, len(time)), seen, edges, series.bounds)
+    gram = centred @ centred.mT + 1e-12 * np.eye(_DEGREE)
+    coefficients = np.linalg.solve(gram, centred @ tame[..., None]).mT
+    return (coefficients @ curves)[:, 0], tame - (coefficients @ centred)[:, 0]
 
 
 @compiled
-def _judge(
-    tame: np.ndarray,
-    observed: np.ndarray,
-    number: np.ndarray,
-    steps: np.ndarray,
-    trends: np.ndarray,
-    wanders: np.ndarray,
-    is_evident: np.ndarray,
-) -> None:
-    """Fill the last three, for variables that are centred in each series."""
-    time = 2 * steps / max(steps.max(), 1.0) - 1
-    curves, centred = np.empty((_DEGREE, len(time))), np.empty((_DEGREE, len(time)))
-    for k in range(len(tame)):
-        row, trend, seen = tame[k], trends[k], observed[k]
-        if k == 0 or (seen != observed[k - 1]).any():
-            _fill_curves(time, observed[k : k + 1], number, curves, centred)
-            places = np.flatnonzero(seen)
-        left = row.copy()
-        for degree in range(_DEGREE):
-            share = (centred[degree] * row).sum()
-            left -= share * centred[degree]
-            trend += share * curves[degree]
-        n, (energy, r), (rest, r_left) = len(places), _lag(row, places), _lag(left, places)
-        is_curve = rest <= _VANISHED**2 * energy
-        is_slow = (1 - r) * n < _WANDERING and (1 - r_left) * n < _WANDERING_DETRENDED
-        wanders[k] = is_slow and r > _PERSISTENT and not is_curve
-        effective = n * min((1 - r_left) / (1 + r_left + 1e-9), 1.0)
-        is_evident[k] = (energy - rest) * effective > _EVIDENT * rest or is_curve
+def _tied_pairs(ordered: np.ndarray, n: np.ndarray) -> np.ndarray:
+    pairs = np.empty(len(ordered))
+    for k in range(len(ordered)):
+        pairs[k] = run = 0
+        for i in range(1, n[k]):
+            run = run + 1 if ordered[k, i] == ordered[k, i - 1] else 0
+            pairs[k] += 2 * run
+    return pairs
 
 
-@inner
-def _fill_curves(
-    time: np.ndarray, seen: np.ndarray, number: np.ndarray, curves: np.ndarray, centred: np.ndarray
-) -> None:
-    """Polynomials in time that are orthonormal once centred in each series, and those centred."""
-    for degree in range(_DEGREE):
-        curves[degree] = time ** (degree + 1) * seen[0]
-        curves[degree] -= curves[degree].sum() / max(seen.sum(), 1) * seen[0]
-    centred[:] = curves
-    centre_series(centred, seen, np.array([0, _DEGREE]), number)
-    for degree in range(_DEGREE):
-        for lower in range(degree):
-            share = (centred[degree] * centred[lower]).sum()
-            centred[degree] -= share * centred[lower]
-            curves[degree] -= share * curves[lower]
-        energy = (centred[degree] ** 2).sum()
-        scale = 1 / math.sqrt(energy) if energy > 1e-12 else 0.0
-        centred[degree] *= scale
-        curves[degree] *= scale
-
-
-@inner
-def _lag(row: np.ndarray, places: np.ndarray) -> tuple[float, float]:
-    """A row's energy and its lag-1 correlation, from the size of its changes."""
-    energy = changes = 0.0
-    for i in range(len(row)):
-        energy += row[i] ** 2
-    for i in range(1, len(places)):
-        changes += (row[np.uint64(places[i])] - row[np.uint64(places[i - 1])]) ** 2
-    return energy, 1 - changes / (2 * energy) if energy > 0 else 0.0
+@compiled
+def _persistence(rows: np.ndarray, observed: np.ndarray) -> np.ndarray:
+    """Each row's energy, and its lag-1 correlation as the size of its changes shows it."""
+    found = np.empty((2, len(rows)))
+    for k in range(len(rows)):
+        row, changes, last = rows[k], 0.0, np.nan
+        for i in range(len(row)):
+            if observed[k, i]:
+                changes, last = changes + ((row[i] - last) ** 2 if last == last else 0.0), row[i]
+        found[0, k] = energy = dot(row, row)
+        found[1, k] = 1 - changes / (2 * energy) if energy > 0 else 0.0
+    return found
 
 
 @compiled

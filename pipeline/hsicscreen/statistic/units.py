@@ -10,6 +10,7 @@ from hsicscreen.statistic.compiled import compiled
 from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.expansion import VANISHED, Expansion, depths_of, expand
 from hsicscreen.statistic.recipe import Recipe
+from hsicscreen.statistic.regression import dot, subtract
 from hsicscreen.statistic.relations import RelatedDesign, Subjects
 from hsicscreen.statistic.tally import tally
 
@@ -44,13 +45,14 @@ def on_units(variables: list[Prepared], recipe: Recipe, design: RelatedDesign) -
     ]
 
 
-def _met_by(within: Design, variable: Prepared) -> Prepared:
-    raw, order = variable.raw, within.order
+def _met_by(inner: Design, variable: Prepared) -> Prepared:
+    """A variable, prepared for a design whose order picks from that of its own."""
+    raw, order = variable.raw, inner.order
     if order is None:
         return variable
     is_whole = len(order) == len(raw.rows)
     own = raw._replace(rows=raw.rows.take(order)) if is_whole else tally(raw.values()[order])
-    return prepare(own, variable.categorical, within)
+    return prepare(own, variable.categorical, inner)
 
 
 def _within(variables: list[Prepared], recipe: Recipe, design: RelatedDesign) -> list[OnUnits]:
@@ -61,21 +63,21 @@ def _within(variables: list[Prepared], recipe: Recipe, design: RelatedDesign) ->
     edges = np.cumsum([0, *(len(expansion.features) for expansion in plain)])
     observed = np.array([expansion.rows != 0 for expansion in plain])
     stacked = np.vstack([expansion.of_samples() for expansion in plain])
+    lost = np.zeros(len(variables))
     if design.whitening is not None:
         # Whitening would spread a covariate's effect over other samples, out of later reach.
         for variable, own in zip(variables, np.split(stacked, edges[1:-1]), strict=True):
-            if (adjustment := variable.adjustment) and design.adjusts:
-                own[:, adjustment.samples] = adjustment.design.regressed(own[:, adjustment.samples])
-        design.whitening.whiten(stacked, observed, edges)
+            if design.adjusts:
+                _regressed(variable, own)
+        lost = design.whitening.whiten(stacked, observed, edges, design.within.regressors)
 
     found = []
-    for variable, expansion, seen, own in zip(
-        variables, plain, observed, np.split(stacked, edges[1:-1]), strict=True
-    ):
-        features, share = own if seen.all() else own.compress(seen, axis=1), 0.0
+    for k, (variable, expansion, seen) in enumerate(zip(variables, plain, observed, strict=True)):
+        own, share = stacked[edges[k] : edges[k + 1]], lost[k] / max(variable.raw.n, 1)
+        features = own if seen.all() else own.compress(seen, axis=1)
         if adjustment := variable.adjustment:
             features = adjustment.design.remove(features, adjustment.basis)
-            share = adjustment.design.projected_share
+            share += adjustment.design.projected_share
         else:
             features = features - features.mean(axis=1, keepdims=True)
         is_polynomial = recipe.multiscale and not variable.categorical
@@ -84,6 +86,13 @@ def _within(variables: list[Prepared], recipe: Recipe, design: RelatedDesign) ->
             OnUnits(_of_units(features, seen, variable, recipe), variable.marginals, share)
         )
     return found
+
+
+def _regressed(variable: Prepared, features: np.ndarray) -> np.ndarray:
+    """Features of all samples, less in place what the given strata and the regressors explain."""
+    if adjustment := variable.adjustment:
+        features[:, adjustment.samples] = adjustment.design.regressed(features[:, adjustment.samples])
+    return features
 
 
 def _subject_values(variable: Prepared, subjects: Subjects) -> Any:
@@ -115,11 +124,11 @@ def _with_means(within: OnUnits, variable: Prepared, recipe: Recipe, subjects: S
     Every subject counts as one sample does, and a sample by the share of the variance that lies
     within subjects. So a variable that barely changes in a subject is judged by its means.
     """
-    plain = expand(Prepared(variable.raw, variable.raw, variable.categorical, None), recipe)
-    features, seen = plain.of_samples(), variable.raw.rows != 0
-    if subjects.group is not None:
-        features -= _means(features, seen, subjects.group)[0].take(subjects.group, axis=1) * seen
-    means, counts, inside = _means(features, seen, subjects.subject)
+    before = subjects.before
+    own = _met_by(before, variable)
+    plain = expand(own._replace(adjustment=None), recipe)
+    features = _regressed(own, plain.of_samples())
+    means, counts, inside = _means(features, plain.rows != 0, subjects.subject[before.order])
     present = counts > 0
     means, counts, between = means[:, present], counts[present], subjects.between.among(present)
     ties = np.zeros(len(present), np.uint32)
@@ -189,15 +198,8 @@ def _normalise(features: np.ndarray, energies: np.ndarray, orthogonal: bool) -> 
     for a in range(len(features)):
         new = features[a]
         for b in range(a if orthogonal else 0):
-            lower, share = features[b], 0.0
-            for i in range(len(new)):
-                share += new[i] * lower[i]
-            share /= energies[b]
-            for i in range(len(new)):
-                new[i] -= share * lower[i]
-        energy = 0.0
-        for i in range(len(new)):
-            energy += new[i] * new[i]
+            subtract(new, dot(new, features[b]) / energies[b], features[b])
+        energy = dot(new, new)
         scale = math.sqrt(energies[a] / energy) if energy > VANISHED**2 * energies[a] else 0.0
         for i in range(len(new)):
             new[i] *= scale
