@@ -39,7 +39,9 @@ SERIES = {
     "random walk": lambda rng, n, p: _noise(rng, n, p).cumsum(0),
     "GARCH": _garch,
     "counts": lambda rng, n, p: rng.poisson(np.exp(0.7 * autoregressive(rng, n, p))),
-    "two states": lambda rng, n, p: ((rng.random((n, p)) < 0.05).cumsum(0) + rng.integers(2, size=p)) % 2,
+    "two states": lambda rng, n, p: (
+        ((rng.random((n, p)) < 0.05).cumsum(0) + rng.integers(2, size=p)) % 2
+    ),
     "trend": lambda rng, n, p: _noise(rng, n, p) + 6 * _ramp(n) * rng.normal(size=p),
     "season": lambda rng, n, p: _noise(rng, n, p) + 2 * _wave(rng, n, p, 12),
     "weak season": lambda rng, n, p: _noise(rng, n, p) + 0.6 * _wave(rng, n, p, 30.4),
@@ -74,7 +76,9 @@ def series(rng, kind, n, p, sampling=None):
 def panel(rng, kind, n_subjects, length, p):
     """Each subject has its own level and series, and all share a shock at each time."""
     own = SERIES[kind](rng, length, n_subjects * p).reshape(length, n_subjects, p)
-    values = own + rng.normal(size=(n_subjects, p)) + 0.5 * rng.normal(size=(length, 1, p)).cumsum(0)
+    values = (
+        own + rng.normal(size=(n_subjects, p)) + 0.5 * rng.normal(size=(length, 1, p)).cumsum(0)
+    )
     times = pd.date_range("2000-01-01", periods=length)
     index = pd.MultiIndex.from_product([times, range(n_subjects)], names=["date", "subject"])
     return pd.DataFrame(values.reshape(-1, p), index).add_prefix("v")

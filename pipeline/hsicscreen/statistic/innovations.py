@@ -248,7 +248,9 @@ def _shrink_waves(residual: np.ndarray, timeline: Timeline) -> None:
         squares[waves[i]] += (residual[places[i]] - totals[waves[i]] / counts[waves[i]]) ** 2
     for i in range(len(waves)):
         count, mean = counts[waves[i]], totals[waves[i]] / counts[waves[i]]
-        kept = math.sqrt((variance + 1e-6 * shared) / (variance + count * shared)) if shared else 1.0
+        kept = (
+            math.sqrt((variance + 1e-6 * shared) / (variance + count * shared)) if shared else 1.0
+        )
         own = squares[waves[i]] / (count - 1) if count >= _LEAST_TO_FIT else variance
         residual[places[i]] = (residual[places[i]] - mean) * _scale(variance, own) + kept * mean
 

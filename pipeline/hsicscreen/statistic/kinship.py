@@ -30,7 +30,9 @@ class Kinship:
         variances = variances.clip(min=0)
         return cls(directions.T, variances / (variances.mean() or 1))
 
-    def whiten(self, features: np.ndarray, observed: np.ndarray, edges: np.ndarray, _regressors: object) -> np.ndarray:
+    def whiten(
+        self, features: np.ndarray, observed: np.ndarray, edges: np.ndarray, _regressors: object
+    ) -> np.ndarray:
         """Multiply features of (features, samples) by (h²K + 1 - h²)^-½, at the likeliest h².
 
         It takes and returns what `Series.whiten` does.

@@ -153,11 +153,16 @@ class Relations:
         n, strata = len(subject), confounders.strata
         values = np.empty((n, 0)) if confounders.covariates is None else confounders.covariates
         means = np.array([_means(column, subject) for column in values.T]).reshape(-1, len(first)).T
-        kinds, is_steady = np.array(confounders.categorical, bool), (values[first][subject] == values).all(0)
+        kinds, is_steady = (
+            np.array(confounders.categorical, bool),
+            (values[first][subject] == values).all(0),
+        )
         means[:, is_steady] = values[first][:, is_steady]
 
         # Curves along what barely changes in a large subject would take the subjects' means too.
-        varies = np.where(kinds, ~is_steady, (values - means[subject]).var(0) > _VARYING * values.var(0))
+        varies = np.where(
+            kinds, ~is_steady, (values - means[subject]).var(0) > _VARYING * values.var(0)
+        )
         varies |= n < _LARGE_SUBJECT * len(first)
         has_own_stratum = np.array_equal(strata[first][subject], strata)
         before = draw_up(
@@ -168,9 +173,16 @@ class Relations:
         if self.time is not None:
             time = self.time[samples] - self.time.min()
             if _means(time, subject).std() > _STAGGERED * time.std():
-                covariates, kinds = np.c_[covariates, _means(time, subject)], np.append(kinds, False)
+                covariates, kinds = (
+                    np.c_[covariates, _means(time, subject)],
+                    np.append(kinds, False),
+                )
         between = draw_up(
-            strata[first] * has_own_stratum, covariates if len(kinds) else None, kinds.tolist(), None, None
+            strata[first] * has_own_stratum,
+            covariates if len(kinds) else None,
+            kinds.tolist(),
+            None,
+            None,
         )
         return Subjects(np.argsort(between.order)[subject], before, between)  # type: ignore[arg-type]
 

@@ -59,7 +59,9 @@ def take_off_seasons(
         # One line at a time for each variable, since its rows mostly show the same one.
         variables, leading = np.unique(owner[active], return_index=True)
         found[variables] = True
-        _take_off(rows, observed, edges, steps, variables, active[leading], angles[leading], span, evenly)
+        _take_off(
+            rows, observed, edges, steps, variables, active[leading], angles[leading], span, evenly
+        )
         active = np.flatnonzero(np.isin(owner, variables) & (place < _WATCHED_ONCE_FOUND))
     return found
 

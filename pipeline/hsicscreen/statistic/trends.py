@@ -73,7 +73,7 @@ def _steady(values: np.ndarray, series: Series, may_difference: bool) -> np.ndar
 
 
 def _clipped(values: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Values within an interquartile range of the bulk, or 0; and which variables are continuous."""
+    """Values within an interquartile range of the bulk, or 0, and which are continuous."""
     ordered, n = np.sort(np.fmin(values, np.inf)), observed.sum(axis=1)
     places = (np.maximum(n - 1, 0)[:, None] * [_CLIPPED, 0.25, 0.75, 1 - _CLIPPED]).round()
     low, first, third, high = np.take_along_axis(ordered, places.astype(np.intp), 1).T[..., None]
@@ -82,7 +82,9 @@ def _clipped(values: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray, np.n
     return tame, _tied_pairs(ordered, n) < RARE_TIES * n**2
 
 
-def _trends(tame: np.ndarray, observed: np.ndarray, series: Series) -> tuple[np.ndarray, np.ndarray]:
+def _trends(
+    tame: np.ndarray, observed: np.ndarray, series: Series
+) -> tuple[np.ndarray, np.ndarray]:
     """Each variable's polynomial in time, fitted within the series, and what it leaves there."""
     time = 2 * series.steps / max(series.steps.max(), 1.0) - 1
     seen = observed[:1] if observed.all() else observed

@@ -91,7 +91,9 @@ def _within(variables: list[Prepared], recipe: Recipe, design: RelatedDesign) ->
 def _regressed(variable: Prepared, features: np.ndarray) -> np.ndarray:
     """Features of all samples, less in place what the given strata and the regressors explain."""
     if adjustment := variable.adjustment:
-        features[:, adjustment.samples] = adjustment.design.regressed(features[:, adjustment.samples])
+        features[:, adjustment.samples] = adjustment.design.regressed(
+            features[:, adjustment.samples]
+        )
     return features
 
 
