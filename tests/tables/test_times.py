@@ -88,6 +88,12 @@ def test_other_dates_and_other_uses_make_no_series(read, frame, columns, options
     assert not read(frame.assign(**columns), **options).study.sampling.relates
 
 
+def test_an_index_of_classes_or_of_ids_with_their_dates_makes_no_series(read, frame):
+    years = pd.Index(2000 + np.arange(N) % 4, name="year")
+    for index in (years, pd.MultiIndex.from_arrays([np.arange(N), MONTHS[np.arange(N) % 5]])):
+        assert read(frame.set_axis(index)).study.relations.time is None
+
+
 def test_a_date_in_the_index_is_a_covariate_in_seconds(read, frame, saved):
     study = read(saved(frame.set_axis(MONTHS.rename("day"))), covariates="day").study
     np.testing.assert_array_equal(study.covariates[:, 0], seconds(MONTHS))

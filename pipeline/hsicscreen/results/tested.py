@@ -11,6 +11,8 @@ from hsicscreen.statistic.adjustment import tested_values
 from hsicscreen.statistic.design import Design
 from hsicscreen.tables.rereading import Reread
 
+_LARGEST = np.finfo(float).max
+
 
 @dataclass(frozen=True)
 class Tested:
@@ -64,7 +66,10 @@ class Tested:
         design, sex = self._design, self.read.design.relations.sex
         if sex is not None and values.name in self.variants_on_x:
             design = design.with_covariate(sex)
-        return pd.Series(tested_values(values.to_numpy(float), design), name=values.name)
+        power = np.frexp(values.abs().max())[1]  # In this unit, no sum overflows.
+        tested = tested_values(np.ldexp(values.to_numpy(float), -power), design)
+        with np.errstate(over="ignore"):
+            return pd.Series(np.ldexp(tested, power).clip(-_LARGEST, _LARGEST), name=values.name)
 
 
 def _numeric(frame: pd.DataFrame) -> list[int]:

@@ -13,7 +13,7 @@ from pyarrow.types import is_temporal
 from hsicscreen.errors import InputError
 from hsicscreen.tables.dates import starts_with_dates, to_times, unpacked
 from hsicscreen.tables.formats.columnar import read_column
-from hsicscreen.tables.identifiers import is_blank
+from hsicscreen.tables.identifiers import is_blank, n_distinct
 from hsicscreen.tables.kinds import (
     CATEGORICAL,
     DATE,
@@ -25,7 +25,7 @@ from hsicscreen.tables.kinds import (
 from hsicscreen.tables.names import find
 from hsicscreen.tables.numerals import is_placeholder, matches
 from hsicscreen.tables.pieces import to_dense
-from hsicscreen.tables.table import RawBatch, Table
+from hsicscreen.tables.table import Identifiers, RawBatch, Table
 from hsicscreen.tables.variables import Batch, View, check_variables
 
 #: What an index or a column of IDs goes by if it has no name, as in pandas.
@@ -48,6 +48,11 @@ class Sources:
     @property
     def views(self) -> list[View]:
         return [*self.sheets, *self.screened, *self.own_sheets, *self.keys]
+
+    @cached_property
+    def levels(self) -> list[list["Descriptor"]]:
+        """The columns of each of `keys`, which keep what has been read of them."""
+        return [[Descriptor(view, k) for k in view.table.positions] for view in self.keys]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +87,9 @@ class Descriptor:
 
     @property
     def repeats(self) -> bool:
+        found, rows = self.view.table.identifiers, self.view.rows
+        if self.name == found.column and n_distinct(found.ids.take(rows)) == len(rows):
+            return False  # Labels for a million IDs would take seconds.
         return len(self.coded.labels[0]) < np.isfinite(self.coded.values[0]).sum()
 
     @property
@@ -188,9 +196,10 @@ def keys_of(view: View) -> View:
         keys = {}  # Row numbers, which repeat after a concat.
     # The header of a turned table has no name, and the levels of an index have their own.
     is_column = found.column is not None and found.column in table.names
+    is_named = found.column in keys or (is_column and not is_blank(str(found.column)))
+    name = str(found.column) if is_named else UNNAMED_INDEX
     if found.are_real and (is_column or not keys):
-        name = found.column if is_column and not is_blank(str(found.column)) else UNNAMED_INDEX
-        keys.setdefault(str(name), found.ids)
+        keys.setdefault(name, found.ids)
     arrays = list(keys.values())
 
     def source(positions: np.ndarray) -> RawBatch:
@@ -202,4 +211,5 @@ def keys_of(view: View) -> View:
     names, positions = np.array(list(keys), object), np.arange(len(keys))
     own = Table(table.title, names, positions, table.n_samples, source, locate=table.locate)
     dates = [k for k, key in enumerate(arrays) if is_temporal(key.type) or starts_with_dates(key)]
-    return replace(view, table=replace(own, dates=tuple(dates)))
+    ids = Identifiers(found.ids, name) if found.are_real else Identifiers()
+    return replace(view, table=replace(own, identifiers=ids, dates=tuple(dates)))

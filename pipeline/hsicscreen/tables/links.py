@@ -48,7 +48,7 @@ def find_links(sources: Sources, stratum: np.ndarray | None, settings: Settings)
 
 def _detect_groups(links: Links, sources: Sources, settings: Settings) -> None:
     """Subjects or relatives. A screen cannot allow for both."""
-    subjects = links.subjects or find_subjects(sources.views, sources.keys)
+    subjects = links.subjects or find_subjects(sources)
     repeated = " and ".join(repr(column.name) for column in subjects)
     if "kinship" in settings.relating:
         if subjects:
@@ -72,7 +72,7 @@ def _detect_groups(links: Links, sources: Sources, settings: Settings) -> None:
 
 
 def _detect_time(links: Links, sources: Sources, series: np.ndarray | None) -> None:
-    links.time = index_of_times(sources.keys)
+    links.time = index_of_times(sources, series)
     if links.time is None:
         links.dates = date_columns(sources.views)
         free = (c for c in links.dates if not (c.is_spoken_for or is_year(c)))

@@ -14,7 +14,7 @@ import pandas as pd
 
 from hsicscreen.errors import InputError
 from hsicscreen.tables.study import Study
-from hsicscreen.tables.times import COUNTS_TIME
+from hsicscreen.tables.times import COUNTS_TIME, repeat
 
 #: Wine has 1.17, tables that were sorted piecemeal up to 1.34, and an autoregression of 0.5 1.48.
 _PLAINLY_SERIAL = 1.35
@@ -138,9 +138,9 @@ def _arrangements(
     otherwise = "or --time rows if the rows are in the order of time"
     for name, times in dates.items():
         advice, series = f"--time {shlex.quote(name)}", groups
-        if _repeat(times, series) and subject is None and (key := _panel_key(study, times, names)):
+        if repeat(times, series) and subject is None and (key := _panel_key(study, times, names)):
             advice, series = f"{advice} --subject {shlex.quote(key[0])}", key[1]
-        if not _repeat(times, series):
+        if not repeat(times, series):
             way = f"in the order of {name!r}"
             yield np.lexsort((times, series)), series, way, f"{advice}, {otherwise}"
     way = "from row to row" + ("" if subject is None else f" of a {study.sampling.subject!r}")
@@ -150,17 +150,12 @@ def _arrangements(
         yield np.argsort(series, kind="stable"), series, way, advice
 
 
-def _repeat(times: np.ndarray, series: np.ndarray) -> bool:
-    moments = pd.DataFrame({"time": times, "series": series}).dropna()
-    return bool(moments[:_PANEL_ROWS].duplicated().any() or moments.duplicated().any())
-
-
 def _panel_key(study: Study, times: np.ndarray, names: list[str]) -> tuple[str, np.ndarray] | None:
     """A variable with about as many levels as a time has rows, and no level twice at one time."""
     most = 2 * pd.Series(times).value_counts().max()
     for name, values in zip(names, study.values.read(0, min(_LEADING, len(names))), strict=False):
         if len(pd.unique(values[:_PANEL_ROWS])) <= most and not re.fullmatch(COUNTS_TIME, name):
             series = pd.factorize(values)[0]
-            if series.max() < most and not _repeat(times, series):
+            if series.max() < most and not repeat(times, series):
                 return name, series
     return None

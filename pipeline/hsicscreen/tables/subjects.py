@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hsicscreen.settings import Settings
-from hsicscreen.tables.descriptors import Descriptor, keys_of, named_like
+from hsicscreen.tables.descriptors import Descriptor, Sources, keys_of, named_like
 from hsicscreen.tables.identifiers import is_mostly_distinct, n_distinct
 from hsicscreen.tables.numerals import matches
 from hsicscreen.tables.pedigrees import comparable_ids
@@ -73,20 +73,20 @@ def _places(ids: pa.Array, others: pa.Array) -> np.ndarray | None:
     return np.asarray(pc.index_in(ids, others, skip_nulls=True).fill_null(-1))
 
 
-def find_subjects(views: Sequence[View], keys: Sequence[View]) -> list[Descriptor]:
-    """The columns whose labels together mark subjects, if any do. `keys` are among `views`."""
-    if named := list(filter(_marks_subjects, named_like(_SUBJECT, views))):
+def find_subjects(sources: Sources) -> list[Descriptor]:
+    """The columns whose labels together mark subjects, if any do."""
+    if named := list(filter(_marks_subjects, named_like(_SUBJECT, sources.views))):
         # If some are nested in others, only the outermost are independent.
         return [min(named, key=lambda column: len(column.coded.labels[0]))]
-    for view in keys:
-        if levels := _outer_levels(view):
-            return levels
-    return list(filter(_marks_subjects, named_like(_SPECIMEN, views)))[:1]
+    for levels in sources.levels:
+        if outer := _outer_levels(levels):
+            return outer
+    specimens = named_like(_SPECIMEN, [*sources.sheets, *sources.screened, *sources.own_sheets])
+    return list(filter(_marks_subjects, specimens))[:1]
 
 
-def _outer_levels(keys: View) -> list[Descriptor]:
+def _outer_levels(levels: Sequence[Descriptor]) -> list[Descriptor]:
     """IDs that repeat, or the levels of an index that do not count time or visits."""
-    levels = [Descriptor(keys, position) for position in keys.table.positions]
     clocks = [level for level in levels if is_clock(level)]
     outer = [
         level
@@ -95,7 +95,7 @@ def _outer_levels(keys: View) -> list[Descriptor]:
         and not (re.fullmatch(COUNTS_TIME, level.name) or _VISIT.fullmatch(level.name))
         and not level.is_spoken_for
     ]
-    if clocks and clocks[0].repeats:  # A panel, whatever its series are called.
+    if outer and clocks and clocks[0].repeats:  # A panel, whatever its series are called.
         return [level for level in outer if level.repeats and len(level.coded.labels[0]) > 1]
     return list(filter(_marks_subjects, outer[:1]))
 

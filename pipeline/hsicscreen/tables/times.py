@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hsicscreen.errors import InputError
-from hsicscreen.tables.descriptors import UNNAMED_INDEX, Descriptor, named_like
+from hsicscreen.tables.descriptors import UNNAMED_INDEX, Descriptor, Sources, named_like
 from hsicscreen.tables.identifiers import names_ids
 from hsicscreen.tables.variables import View
 
@@ -22,6 +22,8 @@ COUNTS_TIME = rf"{_CALENDAR}|t|time|time[ _.-]?(point|step)|hour|day|week|month|
 _OF_A_LIFE = re.compile(r"(?i).*(birth|born|death|died).*|(.*[ _.-])?(dob|dod|bday)")
 #: Each costs a pass over its text.
 _MOST_TRIED = 5
+#: Repeats mostly show this early.
+_FIRST_ROWS = 2000
 #: Fewer steps than this, or than this share of the samples, may run one way by chance.
 _LEAST_STEPS, _LEAST_SHARE = 8, 0.25
 
@@ -35,14 +37,24 @@ def is_clock(key: Descriptor) -> bool:
     return not is_id and _holds_times(key)
 
 
-def index_of_times(keys: Sequence[View]) -> Descriptor | None:
-    for view in keys:
-        levels = (Descriptor(view, position) for position in view.table.positions)
+def index_of_times(sources: Sources, series: np.ndarray | None) -> Descriptor | None:
+    """A level of times, if any others in its index only tell the series apart."""
+    for levels in sources.levels:
         clocks = list(filter(is_clock, levels))
         # Years above months, or days above hours, are for the order of the rows to show.
-        if len(clocks) == 1 and not clocks[0].is_spoken_for:
-            return clocks[0]
+        if len(clocks) != 1 or (clock := clocks[0]).is_spoken_for:
+            continue
+        # Plain numbers that repeat may be no more than classes.
+        is_time = clock.position in clock.view.table.dates or not repeat(clock.times, series)
+        if is_time and all(level.repeats for level in levels if level is not clock):
+            return clock
     return None
+
+
+def repeat(times: np.ndarray, series: np.ndarray | None) -> bool:
+    """Whether two samples of one series have the same time."""
+    moments = pd.DataFrame({"time": times, "series": 0 if series is None else series}).dropna()
+    return bool(moments[:_FIRST_ROWS].duplicated().any() or moments.duplicated().any())
 
 
 def date_columns(views: Sequence[View]) -> list[Descriptor]:
