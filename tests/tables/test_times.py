@@ -120,6 +120,13 @@ def test_a_time_repeats_only_across_subjects_or_strata(read, frame):
         read(frame.set_axis(MONTHS[table.t]))
 
 
+def test_strata_that_tell_no_times_apart_do_not_cut_a_series(read, frame):
+    table = frame.assign(t=np.arange(N) // 2, site=[*"xy"] * 18, weekday=np.arange(N) // 2 % 3)
+    assert read(table, time="rows", strata="weekday").study.relations.series is None
+    for strata in ("site,weekday", "weekday,site"):
+        assert read(table, time="t", strata=strata).study.relations.series.tolist() == [0, 1] * 18
+
+
 def test_a_few_repeats_in_an_index_keep_their_order(read, frame):
     found = read(frame.set_axis(MONTHS[[0, 1, 1, *range(2, N - 1)]]))
     assert (np.diff(found.study.relations.time) > 0).all() and "repeat a time" in found.notes

@@ -87,7 +87,7 @@ class Relations:
 
     #: In any unit and order. No two samples of one `series` have the same.
     time: np.ndarray | None = None
-    #: Codes from 0 of the series that run side by side: the subjects, or else the strata.
+    #: Codes from 0 of the series that run side by side: the subjects, or strata that share times.
     series: np.ndarray | None = None
     #: Codes from 0.
     subject: np.ndarray | None = None

@@ -10,7 +10,7 @@ from hsicscreen.settings import Settings
 from hsicscreen.settings.reading import ROWS
 from hsicscreen.settings.sampling import Sampling
 from hsicscreen.statistic.relations import Relations
-from hsicscreen.tables.descriptors import Sources, crossed, look_up
+from hsicscreen.tables.descriptors import Descriptor, Sources, crossed, look_up
 from hsicscreen.tables.links import Links, find_links
 from hsicscreen.tables.relatives import maleness
 
@@ -65,7 +65,7 @@ def read_design(sources: Sources, settings: Settings) -> DesignColumns:
         sex=None if sex is None else sex[is_kept],
     )
     if time is not None:
-        series = stratum if subject is None else subject
+        series = _side_by_side(strata, time, is_kept) if subject is None else subject
         relations = _distinct_times(replace(relations, time=time[is_kept], series=series), links)
     sampling = _recorded(relations, links, settings)
     if 0 < sampling.n_subjects <= _FEW_SUBJECTS:
@@ -107,6 +107,24 @@ def _complete(n: int, needs: dict[str, list[np.ndarray | None]]) -> tuple[np.nda
         if n_lacking := before - is_kept.sum():
             notes.append(f"Samples dropped for lack of {need}: {n_lacking:,}.")
     return is_kept, notes
+
+
+def _side_by_side(
+    strata: list[Descriptor], time: np.ndarray, is_kept: np.ndarray
+) -> np.ndarray | None:
+    """The series, by only such strata as tell equal times apart.
+
+    Others, such as weekdays, would cut one series into several that are not independent.
+    """
+
+    def n_repeats(columns: list[Descriptor]) -> int:
+        moments = pd.DataFrame({"time": time, "series": crossed(columns)})
+        return moments[is_kept].duplicated().sum()
+
+    for column in strata:
+        fewer = [other for other in strata if other is not column]
+        strata = fewer if n_repeats(fewer) == n_repeats(strata) else strata
+    return _codes(crossed(strata), is_kept)
 
 
 def _distinct_times(relations: Relations, links: Links) -> Relations:
