@@ -90,7 +90,7 @@ def to_times(text: pa.Array) -> np.ndarray | None:
         return None
     best = readings[0]
     for other in readings[1:]:
-        is_same_order = np.array_equal(*(np.argsort(t, kind="stable") for t in (best, other)))
+        is_same_order = np.array_equal(best.argsort(kind="stable"), other.argsort(kind="stable"))
         if not is_same_order and 2 * _n_turns(best) >= _n_turns(other):
             return None
     return best

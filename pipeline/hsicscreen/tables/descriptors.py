@@ -30,6 +30,8 @@ from hsicscreen.tables.variables import Batch, View, check_variables
 
 #: What an index or a column of IDs goes by if it has no name, as in pandas.
 UNNAMED_INDEX = "index"
+#: How pandas starts to call such a level in a file.
+_UNNAMED_LEVEL = "__index_level_"
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,8 @@ class Descriptor:
     @property
     def repeats(self) -> bool:
         found, rows = self.view.table.identifiers, self.view.rows
-        if self.name == found.column and n_distinct(found.ids.take(rows)) == len(rows):
+        ids = found.ids if self.name == found.column else None
+        if ids is not None and n_distinct(ids.take(rows)) == len(rows):
             return False  # Labels for a million IDs would take seconds.
         return len(self.coded.labels[0]) < np.isfinite(self.coded.values[0]).sum()
 
@@ -189,7 +192,9 @@ def crossed(columns: Sequence[Descriptor]) -> np.ndarray | None:
 def keys_of(view: View) -> View:
     """The levels of a table's index and its IDs, as a table of their own."""
     table, found = view.table, view.table.identifiers
-    levels = found.levels
+    levels = [
+        ("" if name.startswith(_UNNAMED_LEVEL) else name, level) for name, level in found.levels
+    ]
     unnamed = UNNAMED_INDEX if len(levels) == 1 else "level_{}"
     keys = {name or unnamed.format(k): level for k, (name, level) in enumerate(levels)}
     if len(levels) == 1 and not levels[0][0] and pa.types.is_integer(levels[0][1].type):

@@ -58,7 +58,7 @@ def read_design(sources: Sources, settings: Settings) -> DesignColumns:
             notes.append(f"Samples dropped for being alone in their stratum: {is_alone.sum():,}.")
 
     stratum, subject = _codes(stratum, is_kept), _codes(subject, is_kept)
-    sex = links.sex and maleness(links.sex)
+    sex = maleness(links.sex) if links.sex else None
     relations = Relations(
         subject=subject,
         kinship_from_genotypes=links.by_genotypes,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -82,7 +82,11 @@ class Panels:
         points = pd.DataFrame({"value": placed.positions}, values.index)
         points = points.assign(time=time, series=pd.Series(series)).sort_values("time")
         points = points[points["series"].isin(points["series"].value_counts().index[:_MOST_SERIES])]
-        style = {"lw": 0.8, "alpha": 1 if series.max() == 0 else 0.6, "rasterized": True}
+        style: dict[str, Any] = {
+            "lw": 0.8,
+            "alpha": 1 if series.max() == 0 else 0.6,
+            "rasterized": True,
+        }
         style["drawstyle"] = "default" if is_numeric_dtype(values) else "steps-mid"
         for _, line in points.groupby("series"):
             ax.plot(line["time"], line["value"], color="0.75" if self.coloring else BLUE, **style)
