@@ -23,7 +23,7 @@ def test_no_constant_that_schedules_work_changes_a_row(monkeypatch, options):
     constants += [(swaths, "BUNDLE_ROWS"), (factoring, "VALUES_READ")]
     for k, (module, name) in enumerate(constants):
         value = getattr(module, name)
-        changed = value * 7.0 ** (k - 3) if module is tasks else value // 5000 + 2
+        changed = value * 7.0 ** (k - 3) if isinstance(value, float) else value // 5000 + 2
         monkeypatch.setattr(module, name, 3 * changed)
     result = screened(table, workers=3, **options)
     pd.testing.assert_frame_equal(result.pairs(), expected, check_exact=True)
@@ -47,7 +47,7 @@ def test_batches_take_every_piece_once_and_fill_the_slots(slots, tiles):
     batches = tasks.Sharing(slots).batches(np.full(tiles, 0.1))
     assert [k for some in batches for k in range(tiles)[some]] == list(range(tiles))
     assert min(slots, tiles) <= len(batches) <= 10 * slots + tiles / 70
-    assert all(some.stop - some.start <= 81 for some in batches)
+    assert all(some.stop - some.start <= 121 for some in batches)
 
 
 def test_a_run_of_tiles_shares_its_blocks():

@@ -1,11 +1,14 @@
 import errno
 import logging
 import os
+import re
 import socket
 import ssl
 import subprocess
 import sys
 import time
+from contextlib import closing
+from http.client import HTTPConnection
 from itertools import count, islice
 from pathlib import Path
 
@@ -74,6 +77,17 @@ def test_processes_listen_on_loopback_and_serve_nobody_without_the_key(tmp_path,
     toys.wait_until(lambda: not any(is_alive(process.pid) for process in started))
     assert (dict(os.environ), capfd.readouterr()) == (environment, ("", ""))
     assert not list(tmp_path.iterdir())
+
+
+def test_the_dashboard_is_on_loopback_and_announced(tmp_path):
+    pytest.importorskip("bokeh")
+    others, said = set(family()), []
+    with connect(resolve({"workers": 1, "dashboard": True}), tmp_path, say=said.append):
+        assert {address.ip for address in toys.listening(set(family()) - others)} == {"127.0.0.1"}
+        host, port = re.fullmatch(r"Dashboard: http://(.+):(\d+)/status", said[0]).groups()
+        with closing(HTTPConnection(host, int(port), timeout=toys.DEADLINE_SECONDS)) as connection:
+            connection.request("GET", "/status")
+            assert b"bokeh" in connection.getresponse().read()
 
 
 def is_alive(pid):

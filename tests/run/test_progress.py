@@ -37,6 +37,13 @@ def test_a_terminal_gets_a_bar(folder, monkeypatch, capsys):
         assert "\rTesting:  25%|" in capsys.readouterr().err
 
 
+def test_a_notebook_gets_a_bar_and_a_last_line(folder, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "ipykernel", sys)
+    with Progress(folder, True) as progress, progress.stage("Testing", total=4, done=1):
+        assert "\rTesting:  25%|" in capsys.readouterr().err
+    assert capsys.readouterr().err.rpartition("\r")[2].startswith("Done in ")
+
+
 def test_without_progress_the_log_alone_gets_messages_and_the_traceback(folder, capsys):
     with pytest.raises(KeyError), Progress(folder, False) as progress:
         progress.say("Hello")

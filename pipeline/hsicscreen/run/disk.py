@@ -11,16 +11,19 @@ from hsicscreen.run.tiling import OUTCOME, TESTED
 
 #: A row in scratch and in Parquet, without and with --exact.
 _SCRATCH_ROW, _PARQUET_ROW = (33, 53), (21, 42)
-#: A tile's counts of p-values, and a pair and a column in both labelled matrices.
-_TILE_COUNTS, _MATRIX_ROW, _MATRIX_COLUMN = 70_000, 9, 900
+#: A swath's counts of p-values, and a pair and a column in both labelled matrices.
+_SWATH_COUNTS, _MATRIX_ROW, _MATRIX_COLUMN = 70_000, 9, 900
+#: A large screen has about this many swaths, or else this many tiles in each.
+_SWATHS, _SWATH_TILES = 3000, 20
 
 
 def rows_bytes(job: Job, kept_share: float) -> int:
     """Rows leave scratch as they enter Parquet, so this is also their peak."""
     pairs, rows = job.pairs, kept_share * job.pairs.n_pairs
     if top_k := job.settings.top_k:  # Tiles keep contenders, more of them early on.
-        rows = min(rows, top_k * pairs.n_variables * (2 + math.log(len(pairs.blocks))))
-    return int(rows * _SCRATCH_ROW[job.settings.exact] + _TILE_COUNTS * pairs.n_tiles)
+        rows = min(rows, top_k * pairs.n_variables * (2 + 2 * math.log(len(pairs.blocks))))
+    swaths = max(min(pairs.n_tiles, _SWATHS), pairs.n_tiles / _SWATH_TILES)
+    return int(rows * _SCRATCH_ROW[job.settings.exact] + _SWATH_COUNTS * swaths)
 
 
 def parquet_bytes(job: Job, n_rows: float) -> int:

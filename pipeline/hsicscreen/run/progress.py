@@ -26,7 +26,9 @@ class Progress:
         self._folder = folder
         self._enabled = enabled
         # Jupyter's stream is no terminal, but it redraws a line as one does.
-        self._draws_bars = enabled and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+        self._is_in_notebook = "ipykernel" in sys.modules and not sys.stderr.isatty()
+        self._draws_bars = enabled and (sys.stderr.isatty() or self._is_in_notebook)
+        self._start = monotonic()
 
     def __enter__(self) -> Self:
         return self
@@ -36,6 +38,8 @@ class Progress:
             self._log("Failed:\n" + "".join(traceback.format_exception(error)).rstrip())
         elif error is not None:
             self._log("Stopped")
+        elif self._is_in_notebook:  # Or the cell would keep the blank of the last bar.
+            self.say(f"Done in {format_duration(monotonic() - self._start)}")
 
     def say(self, text: str) -> None:
         """Show and log a message."""

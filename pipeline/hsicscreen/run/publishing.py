@@ -26,6 +26,8 @@ from hsicscreen.store.scratch import Key, Scratch
 N_ROWS, _MATRIX = Key[int]("written"), Key[None]("matrix")
 #: Tiles with few rows share a part of `pairs/`, up to this many rows or tiles.
 PART_ROWS, _PART_TILES = 500_000, 512
+#: Down to this many tiles each, parts are smaller if that gives more workers one to write.
+_FEWEST_PART_TILES, _ENOUGH_PARTS = 64, 256
 
 
 def recover_rows(job: Job, run: Runner) -> None:
@@ -99,9 +101,10 @@ def write_summaries(scratch: Scratch, variables: pd.DataFrame) -> None:
 def _parts(ledger: np.ndarray) -> list[np.ndarray]:
     """The tiles of each part of `pairs/`. There is always one, so that it has a schema."""
     before, starts = np.append(0, ledger["rows"].cumsum()), [0]
+    most = min(max(len(ledger) // _ENOUGH_PARTS, _FEWEST_PART_TILES), _PART_TILES)
     while (start := starts[-1]) < len(ledger):
         stop = before.searchsorted(before[start] + PART_ROWS, side="right") - 1
-        starts.append(min(max(stop, start + 1), start + _PART_TILES))
+        starts.append(min(max(stop, start + 1), start + most))
     return [ledger[start:stop] for start, stop in pairwise(starts)] or [ledger]
 
 
@@ -115,9 +118,7 @@ def _write_part(
         spans = [pairs.span(ledger[side].min(), ledger[side].max()) for side in "ab"]
         columns |= _published(scratch, pairs, ledger, outcome)
         for side, span in zip("xy", spans, strict=True):
-            columns[side] = labels(
-                columns[side] - span.start, names.chunk(0)[span.start : span.stop]
-            )
+            columns[side] = _named(columns[side], span, names.chunk(0))
         columns["pvalue"], columns["qvalue"] = outcome.adjusted.look_up(columns["step"])
         columns["method"] = labels(columns["method"], METHODS)
         if "scale" in columns:
@@ -127,6 +128,14 @@ def _write_part(
         path, columns, schema, ranges | {k.decode(): v.decode() for k, v in schema.metadata.items()}
     )
     return len(columns["x"])
+
+
+def _named(variables: np.ndarray, span: range, names: pa.Array) -> pa.Array:
+    """Parquet stores all the names that a column is given, so few rows get only their own."""
+    if len(variables) < len(span):
+        used, codes = np.unique(variables, return_inverse=True)
+        return labels(codes.astype(np.int32), names.take(used))
+    return labels(variables - span.start, names[span.start : span.stop])
 
 
 def _published(scratch: Scratch, pairs: PairSet, ledger: np.ndarray, outcome: Outcome) -> Columns:

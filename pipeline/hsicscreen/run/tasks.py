@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
-from itertools import pairwise
+from functools import cached_property, partial
+from itertools import islice, pairwise
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -20,7 +20,7 @@ T = TypeVar("T")
 Subject = TypeVar("Subject")
 
 #: Nominal seconds of a task that joins small pieces of work.
-_LONGEST_TASK_SECONDS, _SHORTEST_TASK_SECONDS = 8.0, 0.025
+_LONGEST_TASK_SECONDS, _SHORTEST_TASK_SECONDS = 12.0, 0.025
 #: A scheduler takes about this long over a task, and must get round all slots while one runs.
 _SCHEDULING_SECONDS = 0.004
 #: Nominal speeds of one core. Each is about half of a recent core's.
@@ -28,6 +28,7 @@ SECONDS_PER_EFFORT, SECONDS_PER_SHUFFLED_VALUE, SECONDS_PER_TILE = 1.0, 1.2e-8, 
 SECONDS_PER_ESTIMATE, SECONDS_PER_ESTIMATED_SAMPLE = 2e-7, 1e-9
 #: The driver adds up this many results itself.
 _FEW_RESULTS = 128
+_ADDED_AT_ONCE = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +69,9 @@ class Sharing:
         while left > 1.5 * shortest * self.slots:
             lengths += [min(max(left / 2 / self.slots, shortest), longest)] * self.slots
             left -= lengths[-1] * self.slots
-        last = max(1, min(self.slots, int(left / _SHORTEST_TASK_SECONDS)))
+        # More tasks than the last of these would cost the scheduler more than they save.
+        most = self.slots, left / _SHORTEST_TASK_SECONDS, math.sqrt(2 * left / _SCHEDULING_SECONDS)
+        last = max(1, int(min(most)))
         bounds = np.append(np.cumsum(lengths), np.linspace(total - left, total, last + 1)[1:-1])
         batch = bounds.searchsorted(seconds.cumsum() - seconds / 2)
         starts = np.flatnonzero(np.diff(batch, prepend=-1)).tolist()
@@ -173,7 +176,7 @@ def summed(run: Runner, scratch: Scratch, tasks: list[Task[T]], add: Callable[[l
         keys = [tasks[k].key for k, _ in sorted(run(unreported))]
         count = math.isqrt(len(keys))
         tasks = [_adding(scratch, keys[first::count], add) for first in range(count)]
-    return _running_sum((result for _, result in run(dict(enumerate(tasks)))), add)
+    return running_sum((result for _, result in run(dict(enumerate(tasks)))), add)
 
 
 def _adding(scratch: Scratch, keys: list[Key[T]], add: Callable[[list[T]], T]) -> Task[T]:
@@ -182,9 +185,12 @@ def _adding(scratch: Scratch, keys: list[Key[T]], add: Callable[[list[T]], T]) -
 
 
 def _add_kept(scratch: Scratch, keys: list[Key[T]], add: Callable[[list[T]], T]) -> T:
-    return _running_sum(map(scratch.load, keys), add)
+    return running_sum(map(scratch.load, keys), add)
 
 
-def _running_sum(parts: Iterator[T], add: Callable[[list[T]], T]) -> T:
-    """It holds one part at a time."""
-    return reduce(lambda total, part: add([total, part]), parts, add([]))
+def running_sum(parts: Iterator[T], add: Callable[[list[T]], T]) -> T:
+    """A sum that holds only a few parts at a time."""
+    total = add([])
+    while some := list(islice(parts, _ADDED_AT_ONCE)):
+        total = add([total, *some])
+    return total

@@ -64,7 +64,8 @@ class Scratch:
 
     def keys(self) -> set[Key]:
         """Of all the values that are kept at this moment."""
-        return {Key(file.stem) for file in self.root.iterdir() if file.suffix == _SUFFIX}
+        names = (file.name for file in self.root.iterdir())
+        return {Key(name.removesuffix(_SUFFIX)) for name in names if name.endswith(_SUFFIX)}
 
     def remove(self, key: Key) -> None:
         """Free the disk of a value that has served. A store keeps it until the end of the run."""

@@ -4,6 +4,7 @@ import os
 import pickle
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from subprocess import PIPE
 from typing import IO, Any
 
@@ -34,8 +35,16 @@ def ask(process: psutil.Popen, question: Any) -> Any:
 
 
 def send(pipe: IO[bytes], message: Any) -> None:
-    pipe.write(cloudpickle.dumps(message))
+    pipe.write(pickled(message))
     pipe.flush()
+
+
+def pickled(value: Any) -> bytes:
+    """For a process with another `__main__`. cloudpickle is slower, and seldom needed."""
+    with suppress(pickle.PicklingError, AttributeError):
+        if b"__main__" not in (plain := pickle.dumps(value, pickle.HIGHEST_PROTOCOL)):
+            return plain
+    return cloudpickle.dumps(value)
 
 
 def own_output() -> IO[bytes]:

@@ -6,6 +6,7 @@ script again, and its scheduler would change the driver's environment and hang a
 
 import os
 import pickle
+import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -31,15 +32,7 @@ _CONFIG = {
     "distributed.nanny.pre-spawn-environ": {},
 }
 #: Dask's usual port, or any if that is taken.
-_DASHBOARD_ADDRESS = "127.0.0.1:8787"
-_DASHBOARD_CONFIG = {
-    "distributed.scheduler.http.routes": ["distributed.http.statics"],
-    # By default, any site that the user has open could read it.
-    "distributed.scheduler.dashboard.bokeh-application.allow_websocket_origin": [
-        "127.0.0.1:*",
-        "localhost:*",
-    ],
-}
+_DASHBOARD_PORT = 8787
 
 
 @contextmanager
@@ -67,14 +60,32 @@ def private_client(
                     process.terminate()
 
 
+def _dashboard() -> dict[str, Any]:
+    """Set Dask up for one, and return the scheduler's keywords."""
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name != "nt")
+        try:
+            probe.bind(("127.0.0.1", _DASHBOARD_PORT))
+        except OSError:
+            probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    own = [f"127.0.0.1:{port}", f"localhost:{port}"]
+    dask.config.set(
+        {
+            "distributed.scheduler.http.routes": ["distributed.http.statics"],
+            # By default, any site that the user has open could read it.
+            "distributed.scheduler.dashboard.bokeh-application.allow_websocket_origin": own,
+        }
+    )
+    return {"dashboard": True, "dashboard_address": own[0]}
+
+
 def _serve() -> None:
     """Run the cluster until standard input closes, which it does however the driver ends."""
     answers = interpreters.own_output()
     directory, processes, dashboard, scheduler_options = pickle.load(sys.stdin.buffer)
-    dask.config.set(_CONFIG | (_DASHBOARD_CONFIG if dashboard else {}))
-    http = {"dashboard": dashboard, "dashboard_address": HTTP_ADDRESS}
-    if dashboard:
-        http["dashboard_address"] = _DASHBOARD_ADDRESS
+    dask.config.set(_CONFIG)
+    http = _dashboard() if dashboard else {"dashboard_address": HTTP_ADDRESS}
     cluster = LocalCluster(
         n_workers=0,
         threads_per_worker=1,

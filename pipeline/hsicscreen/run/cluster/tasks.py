@@ -9,13 +9,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-import cloudpickle
 from threadpoolctl import ThreadpoolController
 
 import hsicscreen
 from hsicscreen.errors import InputError
 from hsicscreen.files import Location, cache
 from hsicscreen.run.cluster.annexes import annexes_of, close_annexes, trim_annexes
+from hsicscreen.run.cluster.interpreters import pickled
 from hsicscreen.store.atomic import writing_through
 
 
@@ -84,7 +84,7 @@ class PickledTask:
     def _run(self) -> bytes:
         with one_blas_thread(), writing_through(self.lease.directory):
             function, arguments = pickle.loads(self.call)
-            return cloudpickle.dumps(function(*arguments))
+            return pickled(function(*arguments))
 
 
 #: The lease of each task that runs in this process, and None for each driver.

@@ -10,10 +10,9 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-import cloudpickle
-
 from hsicscreen.errors import InputError, RunError
 from hsicscreen.run.cluster.allotment import Capacity
+from hsicscreen.run.cluster.interpreters import pickled
 from hsicscreen.run.cluster.tasks import Lease, PickledTask
 from hsicscreen.store.atomic import is_disk_full
 
@@ -80,7 +79,7 @@ class Workers:
                 while some := list(
                     islice(remaining, min(max(window - len(pending), 0), _AT_A_TIME))
                 ):
-                    pickles = (cloudpickle.dumps((function, arguments)) for arguments in some)
+                    pickles = (pickled((function, arguments)) for arguments in some)
                     tasks = [PickledTask(name, call, self.lease, *limits) for call in pickles]
                     for future, arguments in zip(self.submit(tasks), some, strict=True):
                         pending[future] = arguments
