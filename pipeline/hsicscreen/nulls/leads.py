@@ -25,9 +25,9 @@ from hsicscreen.statistic.recipe import Recipe
 from hsicscreen.statistic.tally import Tallies
 
 #: The copies of each kind, and the most traits that they are copies of.
-COPIES, MOST_ORIGINALS = 500, 50
+COPIES, MOST_ORIGINALS = 320, 40
 #: Beyond this many draws from the top, a smooth tail takes over from the count of draws.
-_TAIL_DRAWS = 100
+_TAIL_DRAWS = 64
 #: Traits of a kind have kurtoses within a factor of 2, or under this, and as many features up to
 #: this number. The samples that they are observed on lie within the last factor.
 _PLAIN_KURTOSIS, _AMPLE_FEATURES, _OBSERVED_FACTOR = 3.0, 4, 1.5
@@ -76,6 +76,15 @@ def copy_steps(
         rare = steps == UNCALIBRATED
         steps[rare] = step_of(-surprise_of(scores.winner.score[rare]))
     return steps
+
+
+def without_twins(variants: Block, inside: np.ndarray) -> np.ndarray:
+    """Of variants with the same values, the first stands in all the windows that any is inside."""
+    firsts: dict[bytes, int] = {}
+    levels, found = variants.levels.padded(np.arange(len(variants))), np.zeros_like(inside)
+    for x, ties in enumerate(variants.raw.ties):
+        found[firsts.setdefault(ties.tobytes() + levels[x].tobytes(), x)] |= inside[x]
+    return found
 
 
 def window_draws(steps: np.ndarray, inside: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from hsicscreen.nulls.leads import (
     copy_steps,
     window_draws,
     window_log_pvalues,
+    without_twins,
 )
 from hsicscreen.nulls.pool import Counts
 from hsicscreen.nulls.tile import Scores
@@ -31,7 +32,7 @@ from hsicscreen.statistic.blocks import Block, take
 from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.recipe import Recipe
 from hsicscreen.statistic.relations import RelatedDesign
-from hsicscreen.statistic.slopes import slope_of
+from hsicscreen.statistic.slopes import slopes_of
 from hsicscreen.statistic.trimming import Part
 from hsicscreen.statistic.views import SCALES
 from hsicscreen.statistic.windows import cropped, meet
@@ -191,6 +192,7 @@ def _draws(
     """Of the traits that have these windows and kinds."""
     scoring, calibration = scratch.load(SCORING), scratch.load(CALIBRATION, mapped=True)
     inside, draws = meet(variants.windows, windows), np.empty((len(kinds), COPIES), np.int32)
+    inside = without_twins(variants, inside)
     for kind in np.unique(kinds).tolist():
         own = inside[:, kinds == kind]
         xs = np.flatnonzero(own.any(axis=1))
@@ -202,9 +204,8 @@ def _draws(
 
 def _slopes(blocks: list[Block], rows: Columns, design: Design) -> Columns:
     """Three or more categories have no slope, as they have no correlation."""
-    pairs = zip(rows["x"], rows["y"], strict=True)
-    found = [slope_of(blocks[0].values(x), blocks[1].values(y), design) for x, y in pairs]
-    slope, error = np.where(np.isnan(rows["pearson"]), np.nan, np.transpose(found))
+    x, y = (np.array([*map(b.values, rows[side])]) for b, side in zip(blocks, "xy", strict=True))
+    slope, error = np.where(np.isnan(rows["pearson"]), np.nan, slopes_of(x, y, design))
     is_related = isinstance(design, RelatedDesign)  # Least squares would overstate its precision.
     return {"slope": slope, "slope_se": np.where(is_related, np.nan, error)}
 

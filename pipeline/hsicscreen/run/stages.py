@@ -14,6 +14,8 @@ from hsicscreen.store.schema import MATRIX_LIMIT
 
 #: An annex takes a second to start, and so do the features of this many variables.
 _MANY_VARIABLES = 10_000
+#: Variables with fewer levels than this, such as genotypes, hold the GIL for this share as long.
+_FEW_LEVELS, _BATCHED_SHARE = 4, 0.05
 #: Other stages hold the GIL for a tenth of their time, which this many threads hardly feel.
 _FEW_THREADS = 4
 #: Nominal seconds of tiles, of which that tenth is a second.
@@ -36,7 +38,11 @@ class Stage:
     def is_apart(self, job: Job, threads: int) -> bool:
         """Whether a worker with so many threads gains more from annexes than they take to start."""
         if self.is_by_variable and job.n_samples <= SHORT:
-            return job.pairs.n_variables >= _MANY_VARIABLES or _is_long(job)
+            is_batched = job.recipe.multiscale and not job.relates
+            share = (
+                _BATCHED_SHARE if is_batched and job.footprint.mean_test_rank < _FEW_LEVELS else 1
+            )
+            return share * job.pairs.n_variables >= _MANY_VARIABLES or _is_long(job)
         return threads > _FEW_THREADS and _is_long(job)
 
 

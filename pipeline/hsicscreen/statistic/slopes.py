@@ -1,7 +1,5 @@
 """The slope of a trait on a variant, as a linear model with the strata and covariates has it."""
 
-import math
-
 import numpy as np
 
 from hsicscreen.statistic.design import Design
@@ -11,18 +9,28 @@ from hsicscreen.statistic.strata import Strata
 _RIDGE = 1e-10
 
 
-def slope_of(x: np.ndarray, y: np.ndarray, design: Design) -> tuple[float, float]:
-    """The least-squares slope and its standard error, of values in the design's order."""
+def slopes_of(x: np.ndarray, y: np.ndarray, design: Design) -> np.ndarray:
+    """(2, pairs): least-squares slopes and their standard errors.
+
+    x and y are (pairs, samples) in the design's order, with NaN where missing.
+    """
     given = design.given or Strata.of_sizes([design.n])
-    shared = np.flatnonzero(~np.isnan(x + y)[: given.n])
-    strata, unit = given.among(shared), np.abs(y[shared]).max() or 1.0
-    pair, freedom = strata.centred(np.array([x[shared], y[shared] / unit])), strata.freedom - 1
-    if design.regressors is not None:
-        linear = strata.centred(design.regressors[: design.n_linear, shared])
-        gram = linear @ linear.T + _RIDGE * np.eye(len(linear))
-        pair -= np.linalg.solve(gram, linear @ pair.T).T @ linear
-        freedom -= len(linear)
-    (xx, xy), (_, yy) = pair @ pair.T
-    if freedom < 1 or not xx > 0:
-        return math.nan, math.nan
-    return unit * xy / xx, unit * math.sqrt(max(yy - xy * xy / xx, 0) / freedom / xx)
+    shared, found = ~np.isnan(x + y)[:, : given.n], np.empty((2, len(x)))
+    alike: dict[bytes, list[int]] = {}
+    for pair, samples in enumerate(shared):
+        alike.setdefault(samples.tobytes(), []).append(pair)
+    for pairs in alike.values():
+        samples = np.flatnonzero(shared[pairs[0]])
+        strata, both = given.among(samples), np.array([x[pairs], y[pairs]])[..., samples]
+        unit = np.abs(both).max(axis=2)
+        both, freedom = strata.centred(both / unit[..., None]), strata.freedom - 1
+        if design.regressors is not None:
+            linear = strata.centred(design.regressors[: design.n_linear, samples])
+            gram = linear @ linear.T + _RIDGE * np.eye(len(linear))
+            both -= np.linalg.solve(gram, linear @ both.mT).mT @ linear
+            freedom -= len(linear)
+        (xx, yy), xy = np.vecdot(both, both), np.vecdot(*both)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            error = np.sqrt(np.maximum(yy - xy * xy / xx, 0) / max(freedom, 0) / xx)
+            found[:, pairs] = np.array([xy / xx, error]) * (unit[1] / unit[0])
+    return found
