@@ -102,7 +102,7 @@ class _Sieved(NamedTuple):
     means: np.ndarray
     left_out: dict[str, np.ndarray]
     #: By row, for the variables of two categories.
-    categories: dict[int, tuple[str, ...]]
+    categories: dict[int, tuple[str, str]]
     #: Their variances, or else what `StoredValues.save_piece` said of those that are kept.
     outcome: Any
 
@@ -145,7 +145,7 @@ class Sieve:
         self._is_kept, self._left_out = np.ones(count, bool), np.full(count, None)
         self._kinds, self._n = np.empty(count, object), np.empty(count, np.int64)
         self._means = np.full(count, np.nan)
-        self._categories: dict[int, tuple[str, ...]] = {}
+        self._categories: dict[int, tuple[str, str]] = {}
 
         given = side.view.table.names[side.positions]
         for reason, names in used.items():

@@ -88,7 +88,8 @@ def compare(old: Any, new: Any, *, alpha: float = 0.05, n: int = LISTED) -> Comp
     n = row_count(n)
     screens = [s.stored if isinstance(s, Queries) else StoredScreen(s) for s in (old, new)]
     check_comparable(*screens)
-    shared, leaders, count = Shared.of(*screens), [], 0
+    shared, count = Shared.of(*screens), 0
+    leaders: list[pd.DataFrame] = []
     before, after = (Sampled(screen, shared) for screen in screens)
     least = critical_z(alpha / 2, shared.n_pairs)  # The other half is for the variables.
     for x, y, was, now in joined(screens, shared, least):
@@ -102,7 +103,7 @@ def compare(old: Any, new: Any, *, alpha: float = 0.05, n: int = LISTED) -> Comp
         leaders = [table.sort_values(["z", "x", "y"], ascending=[False, True, True]).head(n)]
     pairs = leaders[0].reset_index(drop=True).astype({"old_n": "Int32", "new_n": "Int32"})
     pairs = pairs.assign(x=shared.names[pairs["x"]], y=shared.names[pairs["y"]])
-    return Comparison(turnover(*screens, alpha / 2), pairs, count, shared.n_pairs, alpha)
+    return Comparison(turnover(*screens, alpha=alpha / 2), pairs, count, shared.n_pairs, alpha)
 
 
 def _cell(value: Any) -> str:

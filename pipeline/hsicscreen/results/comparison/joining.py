@@ -72,7 +72,7 @@ def joined(
         for pair in zip(*files, strict=True):
             sides = [np.fromfile(f, ROW) if f.exists() else np.empty(0, ROW) for f in pair]
             keys, places = np.unique(np.r_[sides[0]["key"], sides[1]["key"]], return_inverse=True)
-            table = np.full((2, len(keys)), np.array((-1, *[np.nan] * (len(ROW) - 1)), ROW))
+            table = np.full((2, len(keys)), np.array((-1, *[np.nan] * (len(_STORED) + 2)), ROW))
             table[0, places[: len(sides[0])]], table[1, places[len(sides[0]) :]] = sides
             yield *np.divmod(keys, max(1, len(shared.names))), *table
 
@@ -114,4 +114,4 @@ def _deal(rows: np.ndarray, files: list[Path]) -> None:
     for path, some in zip(files, np.split(rows.take(order), ends[:-1]), strict=True):
         if len(some):
             with path.open("ab") as file:
-                file.write(some)
+                some.tofile(file)

@@ -14,7 +14,7 @@ _CONSTANT, _FEW_NONZERO, _RARE_ALLELE = "constant", r"fewer than \d+ non-zero va
 _OUTRANKED = r"not among the [\d,]+ most variable"
 
 
-def turnover(old: StoredScreen, new: StoredScreen, alpha: float) -> pd.DataFrame:
+def turnover(old: StoredScreen, new: StoredScreen, *, alpha: float) -> pd.DataFrame:
     """A row for each that one screen lacks, leaves out or takes for another kind."""
     before, after = (screen.variables().set_index("name") for screen in (old, new))
     both = before.index.intersection(after.index, sort=False)

@@ -1,5 +1,6 @@
 """A matrix that comes a rectangle at a time, and is kept on disk to be read by variable."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -57,7 +58,7 @@ class Chunks:
     def density(self) -> float | None:
         """None unless every chunk is sparse."""
         counts = [chunk.n_stored for row in self.grid for chunk in row]
-        return None if None in counts else sum(filter(None, counts)) / max(1, np.prod(self.shape))
+        return None if None in counts else sum(filter(None, counts)) / max(1, math.prod(self.shape))
 
     def values(self, positions: np.ndarray) -> Matrix:
         """Some columns, as (variables, samples)."""

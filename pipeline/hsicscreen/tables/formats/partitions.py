@@ -112,7 +112,7 @@ class Partitions:
             yield self.numbers(plain[start : start + step])
         for _, level in index:
             yield from _contents(level)
-        for position in np.flatnonzero(~self.is_plain):
+        for position in np.flatnonzero(~self.is_plain).tolist():
             yield from _contents(self.column(position))
 
     def _numbers(self, part: Partition, positions: np.ndarray) -> np.ndarray:

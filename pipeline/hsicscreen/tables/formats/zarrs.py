@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from hsicscreen.errors import InputError, require
 from hsicscreen.files import Location, Url
+from hsicscreen.tables.dates import dated
 from hsicscreen.tables.formats import chunks, frames, singlecell
 from hsicscreen.tables.formats.columnar import identify_typed, read_column
 from hsicscreen.tables.identifiers import Named
@@ -145,7 +146,9 @@ def _columns(vectors: list[Any], request: Request) -> Table:
         )
 
     names = pd.Index([vector.basename for vector in vectors])
-    return frames.named(names, n_samples, source, request)
+    is_plain = np.array([v.dtype.kind in "biuf" and "units" not in v.attrs for v in vectors])
+    dates = dated(is_plain, lambda position: _column(vectors[position]))
+    return replace(frames.named(names, n_samples, source, request), dates=dates)
 
 
 def _index(array: Any) -> list[Named]:
