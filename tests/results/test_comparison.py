@@ -74,6 +74,15 @@ def test_two_categories_are_reversed_by_their_labels_and_not_by_their_order(old)
     assert changes(compare(old, screened(swapped))) == {("heavy", "sign"): "reversed"}
 
 
+def test_a_pair_that_chance_outranked_is_not_taken_for_weak(old):
+    """On its ten samples, `gappy` is the best partner of both, and then falls to --max-q."""
+    after = table(5)[["c", "turned"]]
+    after["gappy"] = (after.c + after.turned)[:10]
+    cut = screened(after, top_k=1, max_q=1e-12)
+    assert cut.pairs().empty
+    assert compare(old, cut).pairs.empty
+
+
 def test_pairs_that_one_screen_never_tested_have_not_changed(old):
     assert not compare(old, screened(table(3), target="a", max_q=0.05)).changed
 

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from hsicscreen.errors import InputError
+from hsicscreen.results.comparison.differences import critical_z, difference
+from hsicscreen.results.comparison.estimates import Sampled
 from hsicscreen.results.comparison.joining import Shared, joined
 from hsicscreen.results.comparison.refusals import check_comparable
-from hsicscreen.results.comparison.sampling import Sampled, critical_z, difference
 from hsicscreen.results.comparison.turnover import turnover
 from hsicscreen.results.queries import Queries
 from hsicscreen.results.stored import StoredScreen, row_count

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import hypergeom
 
-from hsicscreen.results.comparison.sampling import independent_share
+from hsicscreen.results.comparison.estimates import independent_share
 from hsicscreen.results.stored import StoredScreen
 
 #: A left-out variable's reason, if that is its count of values or of uncommon ones.
