@@ -4,6 +4,7 @@ import gzip
 import shutil
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pytest
 from scipy import io, sparse
@@ -84,3 +85,11 @@ def test_what_cannot_be_read_from_a_folder_is_refused_from_a_store(
     with pytest.raises(InputError, match=message):
         given = upload(Path(shutil.copy(GENOTYPES / "calls.bed", tmp_path)))
         read(given.replace("calls.bed", name))
+
+
+@pytest.mark.parametrize("root", ["memory://", "memory:///"])
+def test_a_table_may_lie_at_the_top_of_a_store(read, root, request):
+    request.addfinalizer(lambda: fsspec.filesystem("memory").rm("/calls.*"))
+    for file in GENOTYPES.glob("calls.[bf][eia]?"):
+        fsspec.filesystem("memory").pipe_file(f"/{file.name}", file.read_bytes())
+    read(f"{root}calls", min_samples=4).assert_same(read(GENOTYPES / "calls.bed", min_samples=4))

@@ -50,7 +50,7 @@ class Service:
 
     def filesystem(self, host: str) -> Any:
         """This process's own, which remembers no listing: others write to the store."""
-        settings = [self.protocol, self.login, host, self.options]
+        settings = [self.protocol, self.login, host, self.query, self.options]
         key = os.getpid(), json.dumps(settings, default=id)
         with _connecting:
             if key not in _filesystems:

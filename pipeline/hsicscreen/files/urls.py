@@ -1,6 +1,7 @@
 """A file or a folder in a store, with the methods of `pathlib.Path` that a screen uses."""
 
 import glob
+import posixpath
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -42,7 +43,7 @@ class Url:
         return self.path.split("/") < other.path.split("/")
 
     def __truediv__(self, name: str | PurePosixPath) -> Self:
-        return self._at(f"{self.path}/{name}")
+        return self._at(posixpath.join(self.path, name))
 
     @property
     def name(self) -> str:
@@ -58,11 +59,12 @@ class Url:
 
     @property
     def parent(self) -> Self:
-        return self._at(self.path.rpartition("/")[0] or self.path)
+        return self._at(posixpath.dirname(self.path))
 
     @property
     def parents(self) -> list[Self]:
-        return [] if self.parent == self else [self.parent, *self.parent.parents]
+        """Up to the bucket."""
+        return [self.parent, *self.parent.parents] if "/" in self.path.strip("/") else []
 
     def with_name(self, name: str) -> Self:
         return self._at(self.path.removesuffix(self.name) + name)
@@ -191,7 +193,7 @@ class Url:
     def _kind(self) -> str | None:
         """fsspec's own `exists` answers no to any failure."""
         try:
-            return self._info()["type"]
+            return self._info()["type"] if self.path else None  # Above the buckets is no folder.
         except FileNotFoundError:
             return None
 
@@ -199,7 +201,7 @@ class Url:
         def below(fs: Any, path: str) -> list[Self]:
             start = f"{path.rstrip('/')}/"
             return [
-                replace(self / name.removeprefix(start), listed=info)
+                replace(self._at(f"{self.path}/{name.removeprefix(start)}"), listed=info)
                 for info in entries(fs, path)
                 # Consoles mark a folder with an empty file whose name ends in a slash.
                 if not (info["name"].endswith("/") and info["type"] == "file")

@@ -138,4 +138,8 @@ class StoreHold:
         with self._sending:
             for file in list(self._unsent):
                 self._unsent.discard(file)
-                self._claim.write(file, self._notes[file].encode())
+                try:
+                    self._claim.write(file, self._notes[file].encode())
+                except OSError:
+                    self._unsent.add(file)
+                    raise
