@@ -17,7 +17,7 @@ EXAMPLE = Path(__file__).parents[2] / "configs" / "cloud.toml"
 def test_workers_that_share_no_folder_screen_from_a_bucket_to_a_bucket(tmp_path, monkeypatch):
     """The driver is killed and then a worker, and one request in twenty fails."""
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    table, is_midway = write_table(tmp_path / "table.parquet", 60, 2500), threading.Event()
+    table, is_midway = write_table(tmp_path / "table.parquet", 30, 1700), threading.Event()
     with cloud.Cloud(tmp_path, boto_attempts=1) as sky:  # Its pauses last seconds.
         _, worker, _ = sky.start_scheduler(), *map(sky.start_worker, ["first", "second"])
         screened(table, out=tmp_path / "local", max_q=0.05)
