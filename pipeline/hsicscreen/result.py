@@ -106,10 +106,11 @@ class Result(Queries):
             " or <code>.report()</code>.</p>"
         )
 
-    def _computed(self, tables: Tables) -> Tables:
+    @staticmethod
+    def _computed(settings: Mapping[str, Any], tables: Tables) -> Tables:
         from hsicscreen.run.lazy import computed
 
-        return computed(tables, resolve(self.manifest.settings))
+        return computed(tables, resolve(settings))
 
     def _summary_lines(self) -> list[tuple[str, str]]:
         fate = " (temporary; pass out= to keep them)" if self.stored.is_temporary else ""

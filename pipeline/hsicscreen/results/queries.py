@@ -1,6 +1,7 @@
 """The questions that a finished screen answers with a frame or a graph."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -36,9 +37,12 @@ class Queries:
     ) -> None:
         self.stored = StoredScreen(directory, storage_options)
         self.manifest = self.stored.manifest
-        self._values = RawValues(self.stored, tables or {}, self._computed)
+        # A bound method would make a cycle, and a temporary folder would outlive its result.
+        compute = partial(self._computed, self.manifest.settings)
+        self._values = RawValues(self.stored, tables or {}, compute)
 
-    def _computed(self, tables: Tables) -> Tables:
+    @staticmethod
+    def _computed(settings: Mapping[str, Any], tables: Tables) -> Tables:
         """Tables that were given as `data`, in a form that can be read."""
         return tables
 
