@@ -46,7 +46,8 @@ def test_rows_are_the_same_in_any_swaths_rounds_and_sums(monkeypatch, options):
 def test_batches_take_every_piece_once_and_fill_the_slots(slots, tiles):
     batches = tasks.Sharing(slots).batches(np.full(tiles, 0.1))
     assert [k for some in batches for k in range(tiles)[some]] == list(range(tiles))
-    assert min(slots, tiles) <= len(batches) <= 10 * slots + tiles / 70
+    worth_scheduling = slots if tiles > 10_000 else min(slots, tiles, 64)
+    assert worth_scheduling <= len(batches) <= 10 * slots + tiles / 70
     assert all(some.stop - some.start <= 121 for some in batches)
 
 
