@@ -60,6 +60,7 @@ def test_quarters_packed_dates_and_workbooks_are_read_as_dates(read, frame, tmp_
     np.testing.assert_array_equal(study.relations.time, seconds(quarters.to_timestamp()))
     study = read(frame.assign(date=MONTHS.strftime("%Y%m%d").astype(int))).study
     np.testing.assert_array_equal(study.relations.time, seconds(MONTHS))
+    assert read(frame.assign(visit_date=44000 + np.arange(N))).study.sampling.time == "visit_date"
     pytest.importorskip("openpyxl")
     frame.set_axis(MONTHS).to_excel(tmp_path / "t.xlsx")
     np.testing.assert_array_equal(read(tmp_path / "t.xlsx").study.relations.time, seconds(MONTHS))

@@ -15,7 +15,7 @@ from hsicscreen.tables.variables import View
 
 _YEAR = r"(?i)year|yr"
 #: Numbers under these names are dates. Those called time or day may as well be a survival time.
-_CALENDAR = rf"{_YEAR}|date|date[ _.-]?time|time[ _.-]?stamp|yyyymm(dd)?"
+_CALENDAR = rf"{_YEAR}|(.*[ _.-])?(date|date[ _.-]?time|time[ _.-]?stamp)|yyyymm(dd)?"
 #: In an index there is no such doubt.
 COUNTS_TIME = rf"{_CALENDAR}|t|time|time[ _.-]?(point|step)|hour|day|week|month|quarter|period"
 #: Dates that say something of a sample, and not when it was taken.
