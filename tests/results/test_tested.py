@@ -104,3 +104,14 @@ def test_a_folder_that_recorded_one_stratum_by_name_is_reopened(cells, tmp_path)
     del manifest["sampling"]
     (folder / "manifest.json").write_text(json.dumps(manifest))
     assert hsicscreen.screen(cells, folder, strata="donor").manifest.id == result.manifest.id
+
+
+def test_a_pair_with_a_variant_on_x_is_shown_without_sex(tmp_path):
+    male, rng = np.arange(200) % 2, np.random.default_rng(0)
+    dosages = rng.binomial(2 - male[:, None], 0.4, (200, 2)).astype(float)
+    fields = {"sex": 2 - male, "chromosome": ["1", "X"], "bp_position": [1, 1]}
+    pytest.importorskip("bed_reader").to_bed(tmp_path / "g.bed", dosages, fields)
+    result = screened(tmp_path / "g.bed", against=2 * male + STEPS[0])
+    for x, y, pearson in result.pairs()[["x", "y", "pearson"]].to_numpy():
+        shown = result.values([x, y], adjusted=True)
+        assert shown.corr().iat[0, 1] == pytest.approx(pearson, abs=1e-3)

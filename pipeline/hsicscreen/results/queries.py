@@ -302,7 +302,8 @@ class Queries:
         variables : str or list of str
         adjusted : bool
             Give numeric variables as the estimates saw them: without strata, covariates, trends
-            and seasons, and as changes where a series wanders.
+            and seasons, and as changes where a series wanders. With a variant on X among them,
+            all are without sex too.
         data : table or dict, optional
             The input, if it has moved or was passed from memory. A dict gives several tables by
             role: "table", "against" and "samples".

@@ -24,8 +24,14 @@ class Tested:
     variants_on_x: list[str]
 
     def adjusted(self, names: list[str]) -> pd.DataFrame:
-        """Without strata, covariates, trends and seasons. Categories stay as they are."""
-        return pd.concat([self._adjusted(self.read.values[name]) for name in names], axis=1)
+        """Without strata, covariates, trends and seasons. Categories stay as they are.
+
+        If any is a variant on X, all lose sex too, as both variables of such a pair do.
+        """
+        design, sex = self._design, self.read.design.sex
+        if sex is not None and not {*names}.isdisjoint(self.variants_on_x):
+            design = design.with_covariate(sex)
+        return pd.concat([_adjusted(self.read.values[name], design) for name in names], axis=1)
 
     def within(self, pair: pd.DataFrame) -> pd.DataFrame:
         """Each number less the mean of its subject."""
@@ -43,16 +49,16 @@ class Tested:
 
     def is_steady(self, values: pd.Series) -> bool:
         """Whether a variable is constant within every subject."""
-        return bool((values.groupby(self.read.design.relations.subject).nunique() <= 1).all())
+        return bool((values.groupby(self.read.design.subject).nunique() <= 1).all())
 
     def _by_subject(self, pair: pd.DataFrame, k: int) -> pd.api.typing.SeriesGroupBy:
-        return pair.iloc[:, k].groupby(self.read.design.relations.subject)
+        return pair.iloc[:, k].groupby(self.read.design.subject)
 
     @cached_property
     def _design(self) -> Design:
         given, values = self.read.design, self.read.values
         examples = [_codes(values[name]) for name in self.examples]
-        return given.relations.design(
+        return given.relations().design(
             len(values),
             given.strata,
             given.covariates,
@@ -60,16 +66,14 @@ class Tested:
             np.array(examples) if examples else None,
         )
 
-    def _adjusted(self, values: pd.Series) -> pd.Series:
-        if not is_numeric_dtype(values):
-            return values
-        design, sex = self._design, self.read.design.relations.sex
-        if sex is not None and values.name in self.variants_on_x:
-            design = design.with_covariate(sex)
-        power = np.frexp(values.abs().max())[1]  # In this unit, no sum overflows.
-        tested = tested_values(np.ldexp(values.to_numpy(float), -power), design)
-        with np.errstate(over="ignore"):
-            return pd.Series(np.ldexp(tested, power).clip(-_LARGEST, _LARGEST), name=values.name)
+
+def _adjusted(values: pd.Series, design: Design) -> pd.Series:
+    if not is_numeric_dtype(values):
+        return values
+    power = np.frexp(values.abs().max())[1]  # In this unit, no sum overflows.
+    tested = tested_values(np.ldexp(values.to_numpy(float), -power), design)
+    with np.errstate(over="ignore"):
+        return pd.Series(np.ldexp(tested, power).clip(-_LARGEST, _LARGEST), name=values.name)
 
 
 def _numeric(frame: pd.DataFrame) -> list[int]:

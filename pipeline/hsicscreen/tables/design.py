@@ -1,18 +1,21 @@
 """Strata, covariates, times and subjects: their values, and the samples that have them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
-from hsicscreen.settings.reading import ROWS
+from hsicscreen.settings.reading import GENOTYPES, ROWS
 from hsicscreen.settings.sampling import Sampling
-from hsicscreen.statistic.relations import Relations
 from hsicscreen.tables.descriptors import Descriptor, Sources, crossed, look_up
 from hsicscreen.tables.links import Links, find_links
 from hsicscreen.tables.relatives import maleness
+
+if TYPE_CHECKING:
+    from hsicscreen.statistic.relations import Relations
 
 #: Up to this many subjects have too few orders for a p-value below 0.001.
 _FEW_SUBJECTS = 6
@@ -27,14 +30,24 @@ class DesignColumns:
     strata: np.ndarray | None
     covariates: np.ndarray | None
     covariate_is_categorical: tuple[bool, ...]
-    #: All but a matrix of kinship, which is dear to read.
-    relations: Relations
+    #: As in `Relations`.
+    time: np.ndarray | None
+    series: np.ndarray | None
+    subject: np.ndarray | None
+    sex: np.ndarray | None
     sampling: Sampling
     #: Dates that were not taken for the time, by name.
     dates: dict[str, np.ndarray]
     #: The names of the columns that were used, by the reason to leave them out of the screen.
     used: dict[str, list[str]]
     notes: tuple[str, ...]
+
+    def relations(self, kinship: np.ndarray | None = None) -> "Relations":
+        # It brings in numba, which rereading a few values can do without.
+        from hsicscreen.statistic.relations import Relations
+
+        by_genotypes = self.sampling.kinship == GENOTYPES
+        return Relations(self.time, self.series, self.subject, kinship, by_genotypes, self.sex)
 
 
 def read_design(sources: Sources, settings: Settings) -> DesignColumns:
@@ -59,15 +72,11 @@ def read_design(sources: Sources, settings: Settings) -> DesignColumns:
 
     stratum, subject = _codes(stratum, is_kept), _codes(subject, is_kept)
     sex = maleness(links.sex) if links.sex else None
-    relations = Relations(
-        subject=subject,
-        kinship_from_genotypes=links.by_genotypes,
-        sex=None if sex is None else sex[is_kept],
-    )
+    series = None
     if time is not None:
         series = _side_by_side(strata, time, is_kept) if subject is None else subject
-        relations = _distinct_times(replace(relations, time=time[is_kept], series=series), links)
-    sampling = _recorded(relations, links, settings)
+        time = _distinct_times(time[is_kept], series, links)
+    sampling = _recorded(series, subject, links, settings)
     if 0 < sampling.n_subjects <= _FEW_SUBJECTS:
         notes.append(
             f"With only {sampling.n_subjects} subjects, a variable that is constant within them can"
@@ -85,7 +94,10 @@ def read_design(sources: Sources, settings: Settings) -> DesignColumns:
         strata=stratum,
         covariates=np.array(matrix, np.float64).T.copy() if covariates else None,
         covariate_is_categorical=tuple(is_coded for _, is_coded in read),
-        relations=relations,
+        time=time,
+        series=series,
+        subject=subject,
+        sex=None if sex is None else sex[is_kept],
         sampling=sampling,
         dates={column.name: column.times[is_kept] for column in links.dates},
         used={f"used as {use}": [each.name for each in columns] for use, columns in used.items()},
@@ -127,25 +139,23 @@ def _side_by_side(
     return _codes(crossed(strata), is_kept)
 
 
-def _distinct_times(relations: Relations, links: Links) -> Relations:
+def _distinct_times(time: np.ndarray, series: np.ndarray | None, links: Links) -> np.ndarray:
     """Refuse times that repeat within a series, unless they are a few in an index."""
-    moments = pd.DataFrame({"time": relations.time, "series": relations.series})
+    moments = pd.DataFrame({"time": time, "series": series})
     if links.time is None or not (n_repeats := moments.duplicated().sum()):
-        return relations
+        return time
     is_detected = "time" in links.detected
     if is_detected and n_repeats <= _RARE_REPEATS * len(moments):
         links.notes.append(
             f"Samples that repeat a time, and follow it in row order: {n_repeats:,}."
         )
         copy = moments.groupby(["time", "series"], dropna=False).cumcount()
-        step = np.diff(np.unique(moments["time"])).min(initial=np.inf)
-        return replace(
-            relations, time=(moments["time"] + step * copy / (copy.max() + 1)).to_numpy()
-        )
+        step = np.diff(np.unique(time)).min(initial=np.inf)
+        return time + step * copy.to_numpy() / (copy.max() + 1)
     group = "subject" if links.subjects else "stratum"
     raise InputError(
         f"{n_repeats:,} samples have the same {links.time.name!r} as another"
-        + ("" if relations.series is None else f" of their {group}")
+        + ("" if series is None else f" of their {group}")
         + ", so they have no order in time. If several series run side by side, name the column"
         " that tells them apart in --subject. Otherwise keep or average one row for each time, or"
         f" sort the table and pass --time {ROWS}."
@@ -154,16 +164,18 @@ def _distinct_times(relations: Relations, links: Links) -> Relations:
     )
 
 
-def _recorded(relations: Relations, links: Links, settings: Settings) -> Sampling:
+def _recorded(
+    series: np.ndarray | None, subject: np.ndarray | None, links: Links, settings: Settings
+) -> Sampling:
     def count(codes: np.ndarray | None) -> int:
         return 0 if codes is None else int(codes.max(initial=-1)) + 1
 
     is_given = "kinship" in settings.tables
     return Sampling(
         time=links.time.name if links.time else settings.time,
-        n_series=0 if relations.time is None else max(1, count(relations.series)),
+        n_series=max(1, count(series)) if links.time or settings.time else 0,
         subject=", ".join(column.name for column in links.subjects) or None,
-        n_subjects=count(relations.subject),
+        n_subjects=count(subject),
         kinship="genotypes" if links.by_genotypes else "matrix" if is_given else None,
         sex=links.sex.name if links.sex else None,
         detected=tuple(links.detected),

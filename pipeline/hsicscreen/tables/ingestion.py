@@ -28,7 +28,7 @@ def ingest(
         inputs = open_inputs(table, settings, Path(scratch))
         sides, design = inputs.sides, inputs.design
         n_samples = int(design.is_kept.sum())
-        relations = inputs.relations()
+        relations = design.relations(inputs.kinship_matrix())
         sieves, pieces = (
             [Sieve(side, design.used, readers or Readers()) for side in sides],
             list[Any](),

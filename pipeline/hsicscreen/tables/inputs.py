@@ -12,7 +12,6 @@ from hsicscreen.errors import InputError
 from hsicscreen.files import is_path, location
 from hsicscreen.settings import Settings
 from hsicscreen.settings.reading import TABLE_SETTINGS
-from hsicscreen.statistic.relations import Relations
 from hsicscreen.tables.alignment import align
 from hsicscreen.tables.annotations import flags_of, with_annotations
 from hsicscreen.tables.conditions import meeting, without_unwanted_repeats
@@ -54,11 +53,10 @@ class MatchedTables:
     warnings: tuple[str, ...]
     kinship: View | None
 
-    def relations(self) -> Relations:
+    def kinship_matrix(self) -> np.ndarray | None:
         if self.kinship is None:
-            return self.design.relations
-        matrix = read_matrix(replace(self.kinship, rows=self.kinship.rows[self.design.is_kept]))
-        return replace(self.design.relations, kinship=matrix)
+            return None
+        return read_matrix(replace(self.kinship, rows=self.kinship.rows[self.design.is_kept]))
 
 
 def open_inputs(given: Any, settings: Settings, scratch: Path) -> MatchedTables:

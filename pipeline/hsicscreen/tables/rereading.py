@@ -46,7 +46,7 @@ def reread(
         if absent := [name for name in names if name not in columns]:
             raise InputError(f"The input has no variable named {listed(absent)}.")
         design, views = inputs.design, inputs.sources.views
-        time = None if design.relations.time is None else pd.Series(design.relations.time)
+        time = None if design.time is None else pd.Series(design.time)
         if time is not None:
             name = str(design.sampling.time)
             is_dated = design.used["used as the time"] and _is_dated(

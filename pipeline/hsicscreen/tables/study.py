@@ -1,14 +1,16 @@
 """What ingest hands to the rest of a screen."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import pandas as pd
 
 from hsicscreen.settings.sampling import Sampling
-from hsicscreen.statistic.relations import Relations
 from hsicscreen.tables.pieces import StoredValues
+
+if TYPE_CHECKING:
+    from hsicscreen.statistic.relations import Relations
 
 
 class Readable(Protocol):
@@ -48,7 +50,7 @@ class Study:
     covariates: np.ndarray | None
     covariate_is_categorical: tuple[bool, ...]
     covariate_names: tuple[str, ...]
-    relations: Relations
+    relations: "Relations"
     sampling: Sampling
     #: For each table, what was taken for IDs, samples and annotations.
     read_as: tuple[str, ...]

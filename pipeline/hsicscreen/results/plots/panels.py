@@ -42,7 +42,7 @@ class Panels:
 
     def kinds(self, x: str, y: str) -> list[str]:
         """The raw values, and then what was tested, with the most telling first."""
-        if self.tested.read.design.relations.subject is None:
+        if self.tested.read.design.subject is None:
             return ["raw", "adjusted"] if self.is_adjusted else ["raw"]
         if any(self.tested.is_steady(self.tested.read.values[name]) for name in (x, y)):
             return ["raw", "between"]
@@ -76,7 +76,7 @@ class Panels:
         read = self.tested.read
         if (time := read.time) is None:
             raise InputError("This screen's samples are no series. See --time.")
-        values, series = read.values[name].dropna(), read.design.relations.series
+        values, series = read.values[name].dropna(), read.design.series
         placed = Placement.of(values)
         series = np.zeros(len(time), int) if series is None else series
         points = pd.DataFrame({"value": placed.positions}, values.index)
