@@ -125,7 +125,9 @@ def made_up(scratch, key, call, saves):
         ledger["dropped"], ledger["rows"][0] = KEEP_ALL - 1, len(rows["x"])
         ledger["first"][0] = ledger["last"][0] = ledger["number"][0]
         scratch.save(*bundles_of(ledger), Bundle(ledger[:1], rows))
-        return Tested(Counts(result.steps.keys, result.steps.counts * len(ledger)), ledger)
+        return Tested(
+            Counts(result.steps.keys, result.steps.counts * len(ledger)), ledger, result.untested
+        )
     return result
 
 

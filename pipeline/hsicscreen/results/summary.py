@@ -7,6 +7,8 @@ from hsicscreen.store.manifest import Manifest
 
 #: The most left-out variables that are named. Beyond that, this many reasons are counted.
 NAMES_SHOWN = 3
+#: The most leaks that are named.
+_LEAKS_SHOWN = 10
 
 
 def facts(manifest: Manifest, variables: pd.DataFrame) -> list[tuple[str, str]]:
@@ -17,14 +19,13 @@ def facts(manifest: Manifest, variables: pd.DataFrame) -> list[tuple[str, str]]:
         shape += f" ({manifest.n_left:,} against {manifest.n_variables - manifest.n_left:,})"
     tests = f"{manifest.n_tests:,} pair{'' if manifest.n_tests == 1 else 's'}"
     if untested := manifest.n_pairs - manifest.n_tests:
-        tests += (
-            f"; {untested:,} more could not be tested: they share under {settings['min_samples']}"
-            " samples (--min-samples), or a variable has no variation left on them"
-        )
+        tests += f"; {untested:,} more could not be tested"
     lines = {
         "Data": shape,
         **({"Samples": printable(sampling.description)} if sampling.relates else {}),
+        **({"Leaks": _gap_leaks(manifest)} if manifest.gap_leaks else {}),
         "Tests": tests,
+        **({"Untested": _untested(manifest)} if manifest.untested else {}),
         "Discoveries": (
             f"{manifest.n_discoveries:,} at q <= {settings['alpha']:g}"
             f" ({settings['adjust'].upper()}, {settings['null']} null)"
@@ -37,6 +38,32 @@ def facts(manifest: Manifest, variables: pd.DataFrame) -> list[tuple[str, str]]:
         lines["Left out"] = _left_out(variables)
     read_as = (("Read", printable(line)) for line in manifest.read_as)
     return [*read_as, *lines.items(), *(("Note", note) for note in manifest.notes)]
+
+
+def _gap_leaks(manifest: Manifest) -> str:
+    by_target: dict[str, list[str]] = {}
+    for leak in manifest.gap_leaks[:_LEAKS_SHOWN]:
+        by_target.setdefault(leak.target, []).append(f"{leak.variable} (r² {leak.r2:.2f})")
+    clauses = [f"gaps give away {y}: {', '.join(names)}" for y, names in by_target.items()]
+    if (more := len(manifest.gap_leaks) - _LEAKS_SHOWN) > 0:
+        clauses.append(f"{more:,} more in manifest.json")
+    return printable("; ".join(clauses))
+
+
+def _untested(manifest: Manifest) -> str:
+    least = manifest.settings["min_samples"]
+    by_reason: dict[str, list[str]] = {}
+    for pair in manifest.untested:
+        reason = "one does not vary on the samples that they share"
+        if pair.n < least:
+            reason = f"they share under {least} samples; see --min-samples"
+        elif manifest.freedom is not None:
+            reason += ", once adjusted"
+        by_reason.setdefault(reason, []).append(f"{pair.x} × {pair.y}")
+    clauses = [f"{', '.join(pairs)} ({reason})" for reason, pairs in by_reason.items()]
+    if more := manifest.n_pairs - manifest.n_tests - len(manifest.untested):
+        clauses.append(f"and {more:,} more")
+    return printable("; ".join(clauses))
 
 
 def _statistic(manifest: Manifest) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,18 @@ from hsicscreen.store.scratch import Scratch
 Columns = dict[str, np.ndarray]
 #: As a cut on steps, this keeps even the untested pairs.
 KEEP_ALL = UNTESTED
+#: A screen names this many untested pairs, whichever rows it keeps.
+_UNTESTED_NAMED = 5
+
+
+class Screened(NamedTuple):
+    """What a tile gives."""
+
+    #: The p-values of all pairs.
+    counts: Counts
+    rows: Columns
+    #: The x, y and n of the first few pairs that could not be tested.
+    untested: np.ndarray
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,13 +67,18 @@ class TileTest:
     bars: list[np.ndarray] | None
 
 
-def screen_tile(test: TileTest) -> tuple[Counts, Columns]:
-    """The p-values of all pairs as counts, and the rows that may be published."""
-    counts, rows = tile_rows(test, lambda _part, _scores, steps: steps >= test.cut)
+def screen_tile(test: TileTest) -> Screened:
+    """With the rows that may be published."""
+    counts, rows, untested = tile_rows(test, lambda _part, _scores, steps: steps >= test.cut)
     if rows and test.bars and test.top_k:
         chosen = contenders(rows["x"], rows["y"], rows["nhsic"], test.bars, test.top_k)
         rows = {name: column[chosen] for name, column in rows.items()}
-    return counts, rows
+    return Screened(counts, rows, untested)
+
+
+def first_few(pairs: list[np.ndarray]) -> np.ndarray:
+    """Of some arrays of x, y and n, in the order of x and y."""
+    return np.unique(np.vstack([np.empty((0, 3), int), *pairs]), axis=0)[:_UNTESTED_NAMED]
 
 
 def joined(parts: list[Columns]) -> Columns:
@@ -70,14 +88,15 @@ def joined(parts: list[Columns]) -> Columns:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def tile_rows(
-    test: TileTest, choose: Callable[[Part, Scores, np.ndarray], np.ndarray]
-) -> tuple[Counts, Columns]:
-    """The p-values of all pairs as counts, and the rows to `choose` by scores and steps."""
+def tile_rows(test: TileTest, choose: Callable[[Part, Scores, np.ndarray], np.ndarray]) -> Screened:
+    """With the rows to `choose` by scores and steps."""
     (left, xs), (right, ys) = cropped(*load_sides(test.scratch, BLOCK, test.tile, test.design))
     design, counts, found = test.scratch.load(DESIGN.at(test.design), mapped=True), [], []
+    untested = []
     for part in parts_of(left, right, test.recipe, design):
         scores, steps, methods = _test(test, part)
+        a, b = np.divmod(np.flatnonzero(steps == UNTESTED)[:_UNTESTED_NAMED], steps.shape[1])
+        untested.append(np.column_stack([xs[part.x][a], ys[part.y][b], scores.n[a, b]]))
         counts.append(Counts.of(steps.ravel()).from_key(0))
         rows = _kept(scores, steps, methods, choose(part, scores, steps), test)
         del scores, steps, methods  # Estimates need the room.
@@ -90,7 +109,8 @@ def tile_rows(
         rows = joined(found)
         order = np.argsort((rows["x"].astype(np.int32) << 16) + rows["y"], kind="stable")
         found = [{name: column[order] for name, column in rows.items()}]
-    return Counts.sum(counts) if counts[1:] else counts[0], found[0] if found else {}
+    total = Counts.sum(counts) if counts[1:] else counts[0]
+    return Screened(total, found[0] if found else {}, first_few(untested))
 
 
 def _kept(

@@ -14,7 +14,7 @@ from hsicscreen.files import Location, cache
 from hsicscreen.nulls.adjust import Adjusted
 from hsicscreen.run import disk, memory
 from hsicscreen.run.cluster import Workers, connect
-from hsicscreen.run.job import Job
+from hsicscreen.run.job import NAMES, Job
 from hsicscreen.run.leading import write_leads
 from hsicscreen.run.progress import Progress
 from hsicscreen.run.publishing import N_ROWS, write_summaries
@@ -24,7 +24,7 @@ from hsicscreen.run.tasks import ResumingRunner
 from hsicscreen.run.tiling import OUTCOME
 from hsicscreen.settings import Settings
 from hsicscreen.store.folder import claim
-from hsicscreen.store.manifest import Input, Manifest
+from hsicscreen.store.manifest import GapLeak, Input, Manifest, UntestedPair
 from hsicscreen.store.scratch import Key, Scratch
 from hsicscreen.tables import fingerprint
 from hsicscreen.tables.formats import is_shared
@@ -123,13 +123,19 @@ def _record_job(manifest: Manifest, job: Job, ingested: Ingested) -> None:
     manifest.n_left, manifest.n_pairs = study.n_left, job.pairs.n_pairs
     manifest.notes, manifest.read_as = list(study.notes), list(study.read_as)
     manifest.covariates, manifest.sampling = list(study.covariate_names), study.sampling
+    manifest.gap_leaks = [GapLeak(variable=x, target=y, r2=r2) for x, y, r2 in study.leaks]
     manifest.layout = {"block_edges": job.pairs.edges}
     if design.adjusts:
         manifest.freedom = round(design.freedom * (1 - design.projected_share))
 
 
 def _record_outcome(manifest: Manifest, job: Job) -> None:
-    adjusted = job.scratch.load(OUTCOME).adjusted
+    outcome, names = job.scratch.load(OUTCOME), job.scratch.load(NAMES)["name"]
+    adjusted = outcome.adjusted
+    manifest.untested = [
+        UntestedPair(x=names[x].as_py(), y=names[y].as_py(), n=n)
+        for x, y, n in outcome.untested.tolist()
+    ]
     manifest.n_tests, manifest.n_rows = int(adjusted.counts.sum()), job.scratch.load(N_ROWS)
     manifest.n_discoveries = adjusted.discoveries(job.settings.alpha)
     manifest.median_pvalue = adjusted.median_pvalue

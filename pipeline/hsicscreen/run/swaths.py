@@ -9,7 +9,15 @@ import numpy as np
 from hsicscreen.nulls.pool import Counts
 from hsicscreen.run.budget import Checking
 from hsicscreen.run.pairset import PairSet, Tile
-from hsicscreen.run.rows import KEEP_ALL, Columns, TileTest, joined, screen_tile
+from hsicscreen.run.rows import (
+    KEEP_ALL,
+    Columns,
+    Screened,
+    TileTest,
+    first_few,
+    joined,
+    screen_tile,
+)
 from hsicscreen.store.scratch import Key, Scratch
 
 #: A tile's entry in a screen's *ledger*: its number in `PairSet.tiles` and its blocks, the step
@@ -40,11 +48,14 @@ class Tested:
 
     steps: Counts
     ledger: np.ndarray
+    #: The x, y and n of the first few pairs that could not be tested.
+    untested: np.ndarray
 
     @classmethod
     def sum(cls, parts: list["Tested"]) -> "Tested":
         ledger = np.concatenate([np.empty(0, ENTRY), *(part.ledger for part in parts)])
-        return cls(Counts.sum(part.steps for part in parts), ledger)
+        untested = first_few([part.untested for part in parts])
+        return cls(Counts.sum(part.steps for part in parts), ledger, untested)
 
 
 @dataclass(frozen=True)
@@ -60,10 +71,11 @@ class SwathTest:
     bars: Key[np.ndarray] | None
 
     def test(self, swath: np.ndarray) -> Tested:
-        ledger, counts = swath.copy(), []
+        ledger, counts, untested = swath.copy(), [], []
         waiting: dict[int, Columns] = {}
         for place, entry in enumerate(ledger):
-            steps, rows = self._screen(entry)
+            steps, rows, some = self._screen(entry)
+            untested.append(some + np.array([*(self.pairs.edges[entry[k]] for k in "ab"), 0]))
             counts.append(steps)
             if entry["rows"] >= BUNDLE_ROWS:  # It is not copied to join others.
                 self._bundle(ledger, waiting)
@@ -73,12 +85,12 @@ class SwathTest:
                 self._bundle(ledger, waiting)
             del rows  # The next tile needs the room.
         self._bundle(ledger, waiting)
-        return Tested(Counts.sum(counts), ledger)
+        return Tested(Counts.sum(counts), ledger, first_few(untested))
 
     def restore(self, swath: np.ndarray) -> Bundle:
         """The bundle of these tiles, which was lost."""
         ledger = swath.copy()
-        found = [rows for _, rows in map(self._screen, ledger) if rows]
+        found = [rows for _, rows, _ in map(self._screen, ledger) if rows]
         return Bundle(ledger, joined(found) if found else {})
 
     def of_tile(self, tile: Tile, cut: int) -> TileTest:
@@ -97,13 +109,13 @@ class SwathTest:
             return []
         return np.split(self.scratch.load(self.bars, mapped=True), self.pairs.edges[1:-1])
 
-    def _screen(self, entry: np.void) -> tuple[Counts, Columns]:
-        """A tile's counts and rows. It fills in what the entry says of them."""
+    def _screen(self, entry: np.void) -> Screened:
+        """It fills in what the entry says of the tile."""
         tile, cut = (int(entry["a"]), int(entry["b"])), int(entry["cut"])
-        steps, rows = screen_tile(self.of_tile(tile, cut))
+        steps, rows, untested = screen_tile(self.of_tile(tile, cut))
         entry["dropped"] = steps.keys[steps.keys < cut].max(initial=KEEP_ALL - 1)
         entry["rows"] = len(rows.get("x", ()))
-        return steps, rows if entry["rows"] else {}
+        return Screened(steps, rows if entry["rows"] else {}, untested)
 
     def _bundle(self, ledger: np.ndarray, waiting: dict[int, Columns]) -> None:
         """Save the rows that wait, which are given by their tiles' places in the ledger."""

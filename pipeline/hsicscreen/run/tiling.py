@@ -43,6 +43,8 @@ class Outcome:
     #: Rows are published from this step on and, under --top-k, if they reach a variable's bar.
     cut: int
     bars: Key[np.ndarray] | None
+    #: As in `Tested`.
+    untested: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ def screen_tiles(job: Job, run: Runner) -> None:
         short["cut"] = final
         again = summed(run, job.scratch, _swath_tasks(job, run, short, final), Tested.sum).ledger
         ledger[again["number"]] = again
-    job.scratch.save(OUTCOME, Outcome(adjusted, final, bars))
+    job.scratch.save(OUTCOME, Outcome(adjusted, final, bars, tested.untested))
     job.scratch.save(LEDGER, ledger[ledger["rows"] > 0])
 
 

@@ -32,6 +32,22 @@ class Input(BaseModel):
     fingerprint: str
 
 
+class GapLeak(BaseModel):
+    """A variable whose gaps nearly determine a target. It may have been left out."""
+
+    variable: str
+    target: str
+    #: The share of the variance of "is missing" that lies between the target's classes.
+    r2: float
+
+
+class UntestedPair(BaseModel):
+    x: str
+    y: str
+    #: The samples that they share.
+    n: int
+
+
 class Manifest(BaseModel):
     """The record of one screen."""
 
@@ -64,6 +80,10 @@ class Manifest(BaseModel):
     n_lead_discoveries: int | None = None
     #: The median p-value of all tests.
     median_pvalue: float | None = None
+    #: Strongest first.
+    gap_leaks: list[GapLeak] = []
+    #: The first few of the pairs that could not be tested.
+    untested: list[UntestedPair] = []
     #: What was taken for IDs, samples and annotations: a line for each table.
     read_as: list[str] = []
     #: The covariates by name, where `settings` may hold patterns.

@@ -12,8 +12,9 @@ from hsicscreen.files import Location
 from hsicscreen.tables.annotations import annotated, flags_of
 from hsicscreen.tables.inputs import Roster
 from hsicscreen.tables.kinds import DATE, MAX_CATEGORIES, NUMERIC, OTHER, TEXT
+from hsicscreen.tables.leaks import Target
 from hsicscreen.tables.names import matching
-from hsicscreen.tables.pieces import StoredValues
+from hsicscreen.tables.pieces import StoredValues, to_dense
 from hsicscreen.tables.sharing import Readers
 from hsicscreen.tables.table import Matrix
 from hsicscreen.tables.variables import Batch, View
@@ -103,8 +104,19 @@ class _Sieved(NamedTuple):
     left_out: dict[str, np.ndarray]
     #: By row, for the variables of two categories.
     categories: dict[int, tuple[str, str]]
+    #: The row, the target and the r² of each leak through gaps.
+    leaks: list[tuple[int, str, float]]
     #: Their variances, or else what `StoredValues.save_piece` said of those that are kept.
     outcome: Any
+
+
+def _leaks(
+    values: Matrix, is_searched: np.ndarray, targets: Sequence[Target]
+) -> list[tuple[int, str, float]]:
+    if not (targets and len(rows := np.flatnonzero(is_searched))):
+        return []
+    gaps = np.isnan(to_dense(values[rows])).nonzero()
+    return [(rows[k], each.name, r2) for each in targets for k, r2 in each.leaked_by(*gaps)]
 
 
 def _sieve(
@@ -113,6 +125,7 @@ def _sieve(
     is_kept: np.ndarray,
     runs: dict[int, slice],
     directory: Location | None,
+    targets: Sequence[Target],
 ) -> list[_Sieved]:
     """Sieve some runs of a view. With a `directory`, each is saved as the piece of its number."""
     found = []
@@ -120,6 +133,7 @@ def _sieve(
         batch, kept = view.read(view.table.positions[run]), is_kept[run].copy()
         view.check(batch, kept)
         summary, left_out = Summary(batch.values), {}
+        leaks = _leaks(batch.values, kept & (summary.n < summary.n_samples), targets)
         for reason, applies in _reasons(view, is_first, batch, summary):
             left_out[reason] = np.flatnonzero(applies & kept)
             kept &= ~applies
@@ -132,14 +146,23 @@ def _sieve(
             values = batch.values if kept.all() else batch.values[np.flatnonzero(kept)]
             outcome = StoredValues.save_piece(directory, number, values)
         categories = {row: both for row, both in batch.labels.items() if len(both) == 2}
-        found.append(_Sieved(batch.kinds, summary.n, means, left_out, categories, outcome))
+        found.append(_Sieved(batch.kinds, summary.n, means, left_out, categories, leaks, outcome))
     return found
 
 
 class Sieve:
     """Sorts the variables of a side. Each that is left out gets the first reason that applies."""
 
-    def __init__(self, side: Roster, used: dict[str, list[str]], readers: Readers) -> None:
+    def __init__(
+        self,
+        side: Roster,
+        used: dict[str, list[str]],
+        readers: Readers,
+        targets: Sequence[Target] = (),
+    ) -> None:
+        self._targets = targets
+        #: The variable, the target and the r² of each leak through gaps.
+        self.leaks: list[tuple[str, str, float]] = []
         self._side, settings, count = side, side.view.settings, len(side.names)
         self._readers = readers.of(side.view.table, count)
         self._is_kept, self._left_out = np.ones(count, bool), np.full(count, None)
@@ -188,13 +211,16 @@ class Sieve:
             start, stop = edges[share[0]], edges[share[-1] + 1]
             runs = {first_piece + k: slice(edges[k] - start, edges[k + 1] - start) for k in share}
             view = side.view.part(side.positions[start:stop])
-            calls.append((view, side.is_first, self._is_kept[start:stop], runs, directory))
+            is_kept = self._is_kept[start:stop]
+            calls.append((view, side.is_first, is_kept, runs, directory, self._targets))
+        self._targets = ()  # The first pass finds all leaks.
         readers = self._readers if len(calls) > 1 else Readers()
         found = [sieved for share in readers.map(_sieve, calls) for sieved in share]
         for (start, stop), sieved in zip(pairwise(edges), found, strict=True):
             self._kinds[start:stop], self._n[start:stop] = sieved.kinds, sieved.n
             self._means[start:stop] = sieved.means
             self._categories |= {start + row: both for row, both in sieved.categories.items()}
+            self.leaks += [(side.names[start + row], y, r2) for row, y, r2 in sieved.leaks]
             for reason, places in sieved.left_out.items():
                 self._left_out[start + places], self._is_kept[start + places] = reason, False
         return [sieved.outcome for sieved in found]

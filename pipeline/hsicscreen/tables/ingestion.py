@@ -12,6 +12,7 @@ from hsicscreen.settings import Settings
 from hsicscreen.tables.annotations import joined
 from hsicscreen.tables.filters import Sieve
 from hsicscreen.tables.inputs import Roster, open_inputs
+from hsicscreen.tables.leaks import targets_of
 from hsicscreen.tables.names import listed
 from hsicscreen.tables.pieces import StoredValues
 from hsicscreen.tables.serial import refuse_serial
@@ -29,10 +30,11 @@ def ingest(
         sides, design = inputs.sides, inputs.design
         n_samples = int(design.is_kept.sum())
         relations = design.relations(inputs.kinship_matrix())
-        sieves, pieces = (
-            [Sieve(side, design.used, readers or Readers()) for side in sides],
-            list[Any](),
-        )
+        targets, pieces = targets_of(sides), list[Any]()
+        sieves = [
+            Sieve(side, design.used, readers or Readers(), targets * side.is_first)
+            for side in sides
+        ]
         for sieve in sieves:
             pieces += sieve.save(directory, len(pieces))
         values = StoredValues.of(directory, n_samples, pieces)
@@ -51,6 +53,7 @@ def ingest(
         covariate_names=tuple(design.used["used as a covariate"]),
         relations=relations,
         sampling=design.sampling,
+        leaks=tuple(sorted(sieves[0].leaks, key=lambda leak: -leak[2])),
         read_as=inputs.read_as,
         notes=(*inputs.notes, *(f"The target {t.name!r} is left out: {t.left_out}." for t in lost)),
         warnings=inputs.warnings,

@@ -52,6 +52,8 @@ class Study:
     covariate_names: tuple[str, ...]
     relations: "Relations"
     sampling: Sampling
+    #: The variable, the target and the r² of each leak through gaps, strongest first.
+    leaks: tuple[tuple[str, str, float], ...]
     #: For each table, what was taken for IDs, samples and annotations.
     read_as: tuple[str, ...]
     #: Sentences for the summary, such as samples dropped or matched by position. They hold no
