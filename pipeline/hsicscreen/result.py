@@ -114,7 +114,7 @@ class Result(Queries):
 
     def _summary_lines(self) -> list[tuple[str, str]]:
         fate = " (temporary; pass out= to keep them)" if self.stored.is_temporary else ""
-        return [*facts(self.manifest, self.variables), ("Files", f"{self.directory}{fate}")]
+        return [*facts(self), ("Files", f"{self.directory}{fate}")]
 
 
 def load(directory: PathOrUrl, storage_options: Mapping[str, Any] | None = None) -> Result:

@@ -19,6 +19,7 @@ _EXPORTS = {
     "graphml": (".graphml", _SELECTION),
     "matrix": (".csv", ("column", "involving")),
     "groups": (".csv", ("min_nhsic",)),
+    "leads": (".csv", ("max_q",)),
 }
 
 _directory = click.argument("directory", metavar="DIR")
@@ -57,17 +58,19 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 @click.option("-n", type=int, default=20, show_default=True, help="How many to show.")
 @_selection
 @_data
+@click.option("--every-pair", is_flag=True, help="In a genome scan, not only leads or peaks.")
 @click.option("--no-check", is_flag=True, help="Do not reread the input to mark fragile hits.")
 @storage_options
 @json_option
 def top(directory: str, storage: dict, no_check: bool, as_json: bool, **options: Any) -> None:
-    """Show the strongest discoveries."""
+    """Show the strongest discoveries. In a genome scan, one for each trait or locus."""
     from hsicscreen.results.text import display, remarks
 
     result = hsicscreen.load(directory, storage)
     hits = result.top(check=not no_check, **_given(options))
     lines = remarks(hits, result.stored)
-    if (options["max_q"] or 0) > (kept := result.manifest.settings["max_q"] or 1):
+    kept = result.manifest.settings["max_q"] or 1
+    if (options["max_q"] or 0) > kept and "n_tests" not in hits:
         lines.append(f"The screen itself kept only the pairs with q <= {kept:g}.")
     if as_json:
         echo_json(pairs=records(hits), remarks=lines)
@@ -135,6 +138,7 @@ def export(
     graphml       the same network in one file
     matrix        one column of all pairs, or of those among each --variable
     groups        redundant variables, alike to --min-nhsic (by default 0.8)
+    leads         under --cis, each trait's best variant: all, or up to --max-q
 
     Tables are CSV, TSV or Parquet, as FILE's suffix says.
     """

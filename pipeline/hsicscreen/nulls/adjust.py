@@ -41,11 +41,6 @@ class Adjusted:
         """Pairs at this step or beyond are those with a q-value of at most `q`."""
         return int(self.steps[self.qvalues <= q].min(initial=LAST_STEP + 1))
 
-    @property
-    def median_pvalue(self) -> float | None:
-        middle = self.counts.cumsum().searchsorted(self.counts.sum() / 2)
-        return float(pvalue_of(self.steps[middle])) if len(self.steps) else None
-
     def discoveries(self, q: float) -> int:
         return int(self.counts[self.qvalues <= q].sum())
 

@@ -95,6 +95,13 @@ class Exports:
         with destination(self._result, path, TABLE_SUFFIXES, overwrite) as temporary:
             return _write_frame(self._result.groups(**options), temporary, path)
 
+    def leads(self, path: PathOrUrl, *, max_q: float | None = None, overwrite: bool = False) -> int:
+        """`Result.leads`: all of them, or those with a q-value of at most `max_q`."""
+        with destination(self._result, path, TABLE_SUFFIXES, overwrite) as temporary:
+            leads = self._result.leads()
+            chosen = leads if max_q is None else leads[leads["qvalue"] <= max_q]
+            return _write_frame(chosen, temporary, path)
+
 
 @contextmanager
 def destination(

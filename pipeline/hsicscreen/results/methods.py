@@ -47,6 +47,8 @@ def methods_paragraph(manifest: Manifest, kept: pd.DataFrame) -> str:
         f" {manifest.n_samples:,} samples for dependence with the Hilbert–Schmidt independence"
         " criterion (HSIC; Gretton et al. 2005), using hsicscreen"
         f" {manifest.versions['hsicscreen']}.",
+        settings.get("cis") is not None
+        and f"Pairs were on one chromosome and at most {settings['cis']:,} bases apart.",
         _views() if manifest.has_views else f"Numeric variables were {kernel}.",
         categorical and "Categorical variables were given the delta kernel.",
         gaps and "Each pair used the samples observed in both variables; nothing was imputed.",
@@ -60,6 +62,11 @@ def methods_paragraph(manifest: Manifest, kept: pd.DataFrame) -> str:
         f" {_NULLS[settings['null']].format(**settings)} (seed {manifest.seed}).",
         f"They were adjusted over all tests by the method of {_ADJUSTMENTS[settings['adjust']]},"
         f" and {manifest.n_discoveries:,} pairs had q ≤ {settings['alpha']:g}.",
+        manifest.n_leads is not None
+        and "For each trait, the smallest pooled p-value in its window was compared with those of"
+        " permuted traits of a similar distribution, with a power-law tail beyond them. These"
+        " p-values were adjusted over the traits in the same way, and"
+        f" {manifest.n_lead_discoveries:,} of {manifest.n_leads:,} had q ≤ {settings['alpha']:g}.",
     ]
     return " ".join(sentence for sentence in sentences if sentence)
 

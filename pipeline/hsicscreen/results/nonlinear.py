@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from hsicscreen.results.scan import Ranking
 from hsicscreen.store.finished import FinishedFolder
@@ -21,6 +22,9 @@ ACCURACY = 1e-3
 
 #: A sharp step is monotone, yet up to this share of its nhsic lies above both correlations.
 STEP_SHARE = 0.2
+
+#: Beyond a trend, log p is this many times that of the correlation, and p this much smaller still.
+TREND_MARGIN, TREND_SURPRISE = 1.25, 1e-2
 
 
 def excess(
@@ -57,6 +61,22 @@ def freedom_of(folder: FinishedFolder, n: np.ndarray) -> np.ndarray:
     # Strata of two leave the least freedom, and lose it fastest to gaps. Format 1 records none.
     whole = folder.manifest.freedom or total / 2
     return np.maximum(n - (total - whole), whole * (n / total) ** 2).clip(1)
+
+
+def beyond_trend(folder: FinishedFolder, rows: pd.DataFrame, pvalues: pd.Series) -> np.ndarray:
+    """Which pairs are far more significant than their correlation is.
+
+    A variant's effect on a trait's spread is too slight for `excess` to tell from chance.
+    """
+    manifest = folder.manifest
+    freedom = (
+        rows["n"].to_numpy(float) * (manifest.freedom or manifest.n_samples) / manifest.n_samples
+    )
+    trend = (rows[["spearman", "pearson"]].to_numpy(float) ** 2).max(axis=1, initial=0)
+    with np.errstate(divide="ignore"):
+        deviance = -freedom * np.log1p(-trend)
+    of_trend = (deviance + np.log1p(np.pi / 2 * deviance)) / 2
+    return -np.log(pvalues.to_numpy(float)) > TREND_MARGIN * of_trend - np.log(TREND_SURPRISE)
 
 
 def _score(folder: FinishedFolder, *columns: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The questions that a finished screen answers with a frame or a graph."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -9,6 +9,7 @@ import pandas as pd
 from hsicscreen.errors import InputError
 from hsicscreen.files import Location, PathOrUrl
 from hsicscreen.results.fragility import fragile
+from hsicscreen.results.loci import GenomeScan, genomic_lambda
 from hsicscreen.results.matrices import clump, spread
 from hsicscreen.results.network import graph
 from hsicscreen.results.nonlinear import excess
@@ -60,6 +61,16 @@ class Queries:
     def pvalue_counts(self) -> pd.DataFrame:
         """How many of all the tests, kept or not, had each p-value."""
         return self.stored.frame("pvalue_counts.parquet")
+
+    @property
+    def genomic_lambda(self) -> float:
+        """λ, the inflation of the median test as a χ². It is 1 if nearly all pairs are null."""
+        return genomic_lambda(self.pvalue_counts)
+
+    @cached_property
+    def genome_scan(self) -> GenomeScan | None:
+        """The places of its variants, if it sets variants against traits."""
+        return GenomeScan.of(self.stored)
 
     def leads(self) -> pd.DataFrame:
         """Under `cis`, a row for each trait: its best variant, and the p-value of its window.
@@ -149,11 +160,14 @@ class Queries:
         n: int = 20,
         *,
         nonlinear: bool = False,
+        every_pair: bool = False,
         check: bool = True,
         data: Any = None,
         **where: Any,
     ) -> pd.DataFrame:
         """The strongest discoveries, best first.
+
+        A genome scan gives its most significant leads or, without `cis`, the peak of each locus.
 
         Parameters
         ----------
@@ -163,6 +177,9 @@ class Queries:
             Rank by `excess`, which is `nhsic` less the larger squared correlation, and drop pairs
             that have no more of it than chance or a monotone step gives. Three or more categories
             have no order for a trend to follow, so their pairs are not ranked.
+            In a genome scan, keep the hits that are far more significant than their correlation.
+        every_pair : bool
+            Rank a genome scan's pairs as any others, with all the linked copies of each signal.
         check : bool
             Reread the raw values to fill in `fragile`.
         data : table, optional
@@ -177,8 +194,13 @@ class Queries:
             The columns of `pairs`, `excess` if nonlinear, and `fragile`: whether the hit rests on
             a handful of samples. If the input cannot be reread, `fragile` is null and
             `attrs["unchecked"]` says why. If variables have labels, `x_label` and `y_label`.
+            A peak also has its variant's position and alleles. A lead has the columns of `leads`,
+            with the variant as `x` and the trait as `y`.
         """
-        hits = self.stored.edges(n, nonlinear=nonlinear, **where).read_pandas()
+        if self.genome_scan and not every_pair:
+            hits = self.genome_scan.hits(row_count(n), nonlinear, **where)
+        else:
+            hits = self.stored.edges(n, nonlinear=nonlinear, **where).read_pandas()
         hits = self.stored.labels.beside(hits, x_label="x", y_label="y")
         if nonlinear:
             hits["excess"] = excess(*(hits[c].to_numpy() for c in ("nhsic", "spearman", "pearson")))

@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,14 @@ import pandas as pd
 from matplotlib import style
 from matplotlib.figure import Figure
 
+from hsicscreen.errors import InputError
 from hsicscreen.files import PathOrUrl
 from hsicscreen.results.exports import destination
 from hsicscreen.results.methods import methods_paragraph
 from hsicscreen.results.plots import Plots
 from hsicscreen.results.plots.canvas import grid, row_above_strips
+from hsicscreen.results.plots.scans import LINKED
+from hsicscreen.results.plots.significance import draw_histogram
 from hsicscreen.results.queries import Queries
 from hsicscreen.results.summary import facts
 from hsicscreen.results.text import display, printable, remarks
@@ -29,6 +33,8 @@ PLOTTED = 12
 NAMED = 30
 #: Variables of the strongest pairs that are drawn over time.
 OVER_TIME = 4
+#: Loci of a genome scan that are drawn.
+LOCI = 4
 
 #: Past this share of dependent pairs, a common cause is likelier than so many direct links.
 #: A few discoveries can be a large share of a small table, and need no warning.
@@ -54,9 +60,10 @@ def write_report(result: Queries, path: PathOrUrl, data: Any, overwrite: bool) -
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        page = templates.get_template("report.html").render(
-            _words(result) | _findings(result, data)
-        )
+        template, findings = "pairs.html", _findings
+        if result.genome_scan:
+            template, findings = "scan.html", _scan_findings
+        page = templates.get_template(template).render(_words(result) | findings(result, data))
         result.stored.check()
         temporary.write_text(page, encoding="utf-8")
 
@@ -70,7 +77,7 @@ def _words(result: Queries) -> dict[str, Any]:
     return {
         "title": files.get("table", "a table"),
         "manifest": manifest,
-        "facts": facts(manifest, variables),
+        "facts": facts(result),
         "adjusts": result.stored.adjusts,
         "changes_values": result.stored.changes_values,
         "share": share,
@@ -109,6 +116,32 @@ def _findings(result: Queries, data: Any) -> dict[str, Any]:
         "null": has_values
         and not sampling.relates
         and _picture(partial(plot.null, example["x"][0], example["y"][0], data=data), 3.5, 3.1),
+    }
+
+
+def _scan_findings(result: Queries, data: Any) -> dict[str, Any]:
+    plot, scan = Plots(result), result.genome_scan
+    assert scan is not None
+    best, beyond = (result.top(LISTED, nonlinear=flag, check=False) for flag in (False, True))
+    loci = best[[scan.variant, scan.trait]].head(LOCI).to_numpy()
+    names = pd.concat([best, beyond])[["x", "y"]].to_numpy().ravel().tolist()
+    for found in filter(None, (plot.locus_rows(*locus) for locus in loci)):
+        names += [*found[0].index[:LINKED]]
+    if names and data is None:  # Genotypes are slow to read, so one pass fetches all.
+        with suppress(InputError):
+            result.tested(names, None, None)
+    strongest, nonlinear = (result.top(LISTED, nonlinear=flag, data=data) for flag in (False, True))
+    leads = None if result.manifest.n_leads is None else result.leads().dropna(subset="pvalue")
+    return {
+        "strongest": _hits(result, strongest, data),
+        "nonlinear": _hits(result, nonlinear, data),
+        "missing": strongest.attrs.get("unchecked"),
+        "manhattan": _picture(plot.manhattan, 10, 3.8),
+        "loci": [_picture(partial(plot.locus, *locus, data=data), 5, 3.2) for locus in loci],
+        "pvalues": _picture(plot.pvalues, 3.5, 3.1),
+        "qq": _picture(plot.qq, 3.5, 3.1),
+        "lead_pvalues": leads is not None
+        and _picture(partial(draw_histogram, counts=leads.assign(count=1)), 3.5, 3.1),
     }
 
 

@@ -29,11 +29,14 @@ class StoredScreen(FinishedFolder):
         return variables[variables["left_out"].isna()].reset_index(drop=True)
 
     @cached_property
-    def labels(self) -> Labels:
-        # Most screens have none, and `top` then has no need of a long list of variables.
+    def variable_columns(self) -> set[str]:
+        """Most screens have no labels or places, and `top` then need not read their variables."""
         with self.open("variables.parquet") as file:
-            has_labels = "label" in pq.read_schema(file).names
-        return Labels.of(self.kept if has_labels else pd.DataFrame())
+            return set(pq.read_schema(file).names)
+
+    @cached_property
+    def labels(self) -> Labels:
+        return Labels.of(self.kept if "label" in self.variable_columns else pd.DataFrame())
 
     @property
     def unordered(self) -> pd.Series:

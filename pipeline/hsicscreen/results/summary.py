@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from hsicscreen.results.queries import Queries
 from hsicscreen.results.text import printable
 from hsicscreen.store.manifest import Manifest
 
@@ -11,13 +12,16 @@ NAMES_SHOWN = 3
 _LEAKS_SHOWN = 10
 
 
-def facts(manifest: Manifest, variables: pd.DataFrame) -> list[tuple[str, str]]:
+def facts(result: Queries) -> list[tuple[str, str]]:
     """The lines that the terminal, the notebook and the report all show."""
+    manifest, variables = result.manifest, result.variables
     settings, sampling = manifest.settings, manifest.sampling
     shape = f"{manifest.n_samples:,} samples × {manifest.n_variables:,} variables"
     if manifest.n_left is not None:
         shape += f" ({manifest.n_left:,} against {manifest.n_variables - manifest.n_left:,})"
     tests = f"{manifest.n_tests:,} pair{'' if manifest.n_tests == 1 else 's'}"
+    if settings.get("cis") is not None:
+        tests += f" at most {settings['cis']:,} bases apart"
     if untested := manifest.n_pairs - manifest.n_tests:
         tests += f"; {untested:,} more could not be tested"
     lines = {
@@ -30,6 +34,7 @@ def facts(manifest: Manifest, variables: pd.DataFrame) -> list[tuple[str, str]]:
             f"{manifest.n_discoveries:,} at q <= {settings['alpha']:g}"
             f" ({settings['adjust'].upper()}, {settings['null']} null)"
         ),
+        **_of_scan(result),
         "Statistic": _statistic(manifest),
     }
     if manifest.n_rows < manifest.n_pairs:
@@ -64,6 +69,19 @@ def _untested(manifest: Manifest) -> str:
     if more := manifest.n_pairs - manifest.n_tests - len(manifest.untested):
         clauses.append(f"and {more:,} more")
     return printable("; ".join(clauses))
+
+
+def _of_scan(result: Queries) -> dict[str, str]:
+    manifest, lines = result.manifest, {}
+    if manifest.n_leads is not None:
+        lines["Leads"] = (
+            f"{manifest.n_lead_discoveries:,} of {manifest.n_leads:,} traits at"
+            f" q <= {manifest.settings['alpha']:g}, each over its window; see leads.parquet"
+        )
+    if result.genome_scan and manifest.n_tests:
+        caveat = ", which true effects in the windows raise too" * (manifest.n_leads is not None)
+        lines["Inflation"] = f"λ = {result.genomic_lambda:.2f}{caveat}"
+    return lines
 
 
 def _statistic(manifest: Manifest) -> str:

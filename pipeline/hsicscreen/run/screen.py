@@ -138,7 +138,6 @@ def _record_outcome(manifest: Manifest, job: Job) -> None:
     ]
     manifest.n_tests, manifest.n_rows = int(adjusted.counts.sum()), job.scratch.load(N_ROWS)
     manifest.n_discoveries = adjusted.discoveries(job.settings.alpha)
-    manifest.median_pvalue = adjusted.median_pvalue
 
 
 def _record_leads(manifest: Manifest, job: Job, adjusted: Adjusted) -> None:

@@ -78,8 +78,6 @@ class Manifest(BaseModel):
     #: Under --cis with two sides: the traits that were tested, and those that are discoveries.
     n_leads: int | None = None
     n_lead_discoveries: int | None = None
-    #: The median p-value of all tests.
-    median_pvalue: float | None = None
     #: Strongest first.
     gap_leaks: list[GapLeak] = []
     #: The first few of the pairs that could not be tested.

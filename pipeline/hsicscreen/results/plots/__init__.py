@@ -13,6 +13,7 @@ from hsicscreen.results.plots.canvas import grid, new_axes, row_above_strips, sa
 from hsicscreen.results.plots.heatmap import draw_heatmap
 from hsicscreen.results.plots.network import draw_network
 from hsicscreen.results.plots.panels import TITLES, Panels
+from hsicscreen.results.plots.scans import ScanPlots
 from hsicscreen.results.plots.scatter import caption
 from hsicscreen.results.plots.significance import draw_histogram, draw_null, draw_qq
 from hsicscreen.results.plots.spearman import draw_versus_spearman
@@ -26,14 +27,14 @@ HEATMAP_VARIABLES = 40
 NULL_SAMPLES = 5000
 
 
-class Plots:
+class Plots(ScanPlots):
     """Plots of one screen. Each draws on the axes given, or on a new figure, and returns them.
 
     Those that show raw values take `data=`, as `Result.values` does.
     """
 
     def __init__(self, result: Queries) -> None:
-        self._result = result
+        super().__init__(result)
         self._label = f"nhsic ({result.manifest.estimator})"
 
     def pair(
@@ -174,7 +175,10 @@ class Plots:
     def qq(self, *, ax: Axes | None = None) -> Axes:
         """The p-values of all tests against those that independent pairs would give."""
         alpha = self._result.manifest.settings["alpha"]
-        return draw_qq(ax or new_axes(4.5, 3.5), self._result.pvalue_counts, alpha)
+        ax = draw_qq(ax or new_axes(4.5, 3.5), self._result.pvalue_counts, alpha)
+        if self._result.genome_scan and self._result.manifest.n_tests:
+            ax.set_title(f"λ = {self._result.genomic_lambda:.2f}", size="small")
+        return ax
 
     def null(
         self, x: str, y: str, *, resamples: int = 1999, ax: Axes | None = None, data: Any = None
@@ -223,7 +227,9 @@ class Plots:
     def _panels(self, names: list[str], data: Any, color: str | None) -> Panels:
         stored = self._result.stored
         tested = self._result.tested(names, data, color)
-        return Panels(tested, dict(stored.labels.shown(names)), stored.changes_values)
+        alleles = stored.kept.reindex(columns=["name", "other_allele", "effect_allele"]).dropna()
+        known = {name: (a, b) for name, a, b in alleles[alleles["name"].isin(names)].to_numpy()}
+        return Panels(tested, dict(stored.labels.shown(names)), stored.changes_values, known)
 
     def _fill(self, axes: np.ndarray, panels: Panels, hits: pd.DataFrame, show: str | None) -> None:
         for ax, row in zip(axes, hits.to_dict("records"), strict=False):

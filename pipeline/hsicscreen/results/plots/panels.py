@@ -13,6 +13,7 @@ from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 from hsicscreen.errors import InputError
 from hsicscreen.results.plots.canvas import BLUE, NAME_WIDTH, finish
 from hsicscreen.results.plots.colors import Coloring
+from hsicscreen.results.plots.genome import mark_genotypes
 from hsicscreen.results.plots.scatter import Placement, draw_pair
 from hsicscreen.results.text import printable
 
@@ -35,6 +36,8 @@ class Panels:
     #: What each variable is called in a plot.
     labels: dict[str, str]
     is_adjusted: bool
+    #: Each variant's other allele, and the one that it counts.
+    alleles: dict[str, tuple[str, str]]
 
     @cached_property
     def coloring(self) -> Coloring | None:
@@ -61,6 +64,10 @@ class Panels:
         tested, color = self.tested, self.tested.read.color
         is_raw = kind == "raw" or not self.is_adjusted
         pair = tested.read.values[[x, y]] if is_raw else tested.adjusted([x, y])
+        # A trait is read against the genotypes as they are.
+        variants = [name for name in (x, y) if name in self.alleles and kind != "within"]
+        variants = [name for name in variants if is_numeric_dtype(pair[name]) and x != y]
+        pair = pair.assign(**{name: tested.read.values[name] for name in variants})
         if kind == "within":
             pair = tested.within(pair)
         elif kind == "between":
@@ -69,7 +76,11 @@ class Panels:
         colors = None
         if self.coloring and color is not None:
             colors = self.coloring(color.reindex(pair.index))
-        return draw_pair(ax, pair.rename(columns=self.labels), colors)
+        draw_pair(ax, pair.rename(columns=self.labels), colors)
+        for name in variants:
+            axis = ax.xaxis if name == x else ax.yaxis
+            mark_genotypes(axis, pair.dropna()[name], *self.alleles[name])
+        return ax
 
     def draw_series(self, ax: Axes, name: str) -> Axes:
         """A line for each series of a variable's raw values."""
