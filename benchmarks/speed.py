@@ -122,6 +122,18 @@ def workers(bench):
     print(f"Two workers are {one.seconds / two.seconds:.2f} times as fast as one")
 
 
+def serial(bench):
+    """The driver's thread does all that no worker shares. CPU time, so other jobs matter little."""
+    table = bench.saved(normal_table(1000, 20_000))
+    hsicscreen.screen(
+        bench.saved(normal_table(1000, 50), "warm.parquet"), max_q=0.05, progress=False
+    )
+    driver, everything = -time.thread_time(), -sum(os.times()[:4])
+    hsicscreen.screen(table, max_q=0.05, progress=False)
+    driver, everything = driver + time.thread_time(), everything + sum(os.times()[:4])
+    print(f"Serial: {driver:.2f} of {everything:.1f} CPU seconds, or {driver / everything:.1%}")
+
+
 def leukemia(bench):
     def explore(out):
         row = hsicscreen.load(out).pairs("41214_at").query("x == '38446_at'")
@@ -200,6 +212,7 @@ SUITES = {
     for suite in (
         tiny,
         headline,
+        serial,
         leukemia,
         features,
         readers,

@@ -35,7 +35,8 @@ def screen(
         The output folder. Calling again with the same one resumes the screen, or opens it if it is
         complete. By default, a temporary folder that lives as long as the result.
     client : distributed.Client, optional
-        A cluster to run on, which stays open. By default, threads of this process.
+        A cluster to run on, which stays open. By default, Dask's default client if there is one
+        whose workers can see `out`, and otherwise this machine.
     config : path, optional
         A TOML file of options.
     **options

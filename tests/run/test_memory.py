@@ -64,7 +64,7 @@ def test_no_stage_allocates_more_than_its_projection(monkeypatch, table, options
 
     def measured_stages(job):
         foreseen.append(sum(dearest_stage(job)[1].values()) + sum(memory.driver(job).values()))
-        return map(measured, stages_of(job))
+        return list(map(measured, stages_of(job)))
 
     small = options | {"target": options.get("target", [])[-1:]}
     screened(table().iloc[:200, -6:], **small)  # Compiling is no part of a stage.

@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _INGESTED = Key[Ingested]("ingested")
+#: Cores are idle while a table is opened, so a large one has some annexes start meanwhile.
+_BYTES_PER_EARLY_ANNEX = 40 * 10**6
 
 
 def run_screen(
@@ -83,6 +85,7 @@ def _read(
     input_bytes = sum(stamp.size for stamp in files.values())
     input_bytes += sum(4 * math.prod(getattr(table, "shape", [0])) for table in tables.values())
     peak = task_bytes(workers.capacity, "Reading", memory.reading(input_bytes), {})
+    workers.start_annexes(input_bytes // _BYTES_PER_EARLY_ANNEX, peak)
     paths = [table for table in tables.values() if isinstance(table, Location)]
     read = partial(read_tables, tables["table"], settings, scratch)
     if not workers.can_see([file for file in files if isinstance(file, Path)]):
@@ -107,11 +110,14 @@ def _readers(workers: Workers, peak: int) -> Readers:
 
 
 def _run_stages(job: Job, workers: Workers, progress: Progress) -> None:
-    for stage in stages_of(job):
+    stages = stages_of(job)
+    are_apart = [stage.is_apart(job, workers.capacity.worker_threads) for stage in stages]
+    for k, (stage, is_apart) in enumerate(zip(stages, are_apart, strict=True)):
+        if not any(are_apart[k:]):
+            workers.close_annexes()
         terms = stage.memory(job, kept_share(job, unknown=1))
         peak = task_bytes(workers.capacity, stage.title, terms, memory.driver(job))
         memory.make_room(peak)
-        is_apart = stage.is_apart(job, workers.capacity.worker_threads)
         with ResumingRunner(job.scratch, workers, progress, stage.title, peak, is_apart) as runner:
             stage.run(job, runner)
         disk.refuse_too_little(job, kept_share(job, unknown=0))

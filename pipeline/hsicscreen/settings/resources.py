@@ -80,7 +80,7 @@ class Resources(Group):
     workers: int | None = Field(None, ge=1, description="Tasks at once; by default one per core.")
     memory: ByteSize | None = Field(None, gt=0, description="Most memory to use, such as 4GB.")
     processes: bool = Field(False, description="Run local workers as processes, not threads.")
-    dashboard: bool = Field(False, description="Serve Dask's dashboard, on this machine only.")
+    dashboard: bool = Field(False, description="Serve Dask's dashboard on 127.0.0.1.")
     scheduler: str | None = Field(None, description="Address of a running Dask scheduler.")
     tls_ca_file: Path | None = Field(None, description="That scheduler's certificate authority.")
     tls_cert: Path | None = Field(None, description="Your certificate for that scheduler.")

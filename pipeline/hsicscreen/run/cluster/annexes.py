@@ -18,6 +18,7 @@ import psutil
 
 from hsicscreen.errors import RunError
 from hsicscreen.files import cache
+from hsicscreen.nulls.pool import Counts
 from hsicscreen.run.cluster import interpreters
 
 #: A task that has brought down this many annexes would bring down the next.
@@ -192,6 +193,7 @@ def _serve() -> None:
 
     cache.share(in_worker)
     import_module("hsicscreen.run.stages")
+    Counts.sum([])  # The first compiled call sets numba up.
     with suppress(EOFError, BrokenPipeError):
         while True:
             interpreters.send(pipe, _outcome(pickle.load(sys.stdin.buffer)))

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from hsicscreen.errors import InputError, RunError
 from hsicscreen.run.cluster.allotment import Capacity
+from hsicscreen.run.cluster.annexes import annexes_of, close_annexes
 from hsicscreen.run.cluster.interpreters import pickled
 from hsicscreen.run.cluster.tasks import Lease, PickledTask
 from hsicscreen.store.atomic import is_disk_full
@@ -46,6 +47,16 @@ class Workers:
         """Run one task."""
         [(_, result)] = self.map(function, [arguments], task_bytes=0, name=name)
         return result
+
+    def start_annexes(self, count: int, task_bytes: int) -> None:
+        """Ahead of their tasks, if they are the driver's own."""
+        if self.are_here and (count := min(count, self.capacity.annexes_per_worker(task_bytes))):
+            annexes_of(self.lease.run, self.lease.check).resize(count)
+
+    def close_annexes(self) -> None:
+        """Likewise, once they have no more tasks."""
+        if self.are_here:
+            close_annexes(self.lease.run)
 
     def can_see(self, files: list[Path]) -> bool:
         """Whether a worker finds these very files of the driver's under the same paths."""
