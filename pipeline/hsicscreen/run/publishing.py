@@ -140,7 +140,7 @@ def _named(variables: np.ndarray, span: range, names: pa.Array) -> pa.Array:
 
 def _published(scratch: Scratch, pairs: PairSet, ledger: np.ndarray, outcome: Outcome) -> Columns:
     """Those rows of some tiles that are published."""
-    bars, found = outcome.bars and scratch.load(outcome.bars, mapped=True), {}
+    bars, found = scratch.load(outcome.bars, mapped=True) if outcome.bars else None, {}
     for key, entries in bundles_of(ledger).items():
         wanted = set(entries[["a", "b"]].tolist())
         for tile, rows in numbered_rows(scratch, pairs, key):

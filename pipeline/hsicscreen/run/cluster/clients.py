@@ -19,7 +19,7 @@ from distributed import Client, Security
 from hsicscreen.errors import InputError, RunError, StoreError, require
 from hsicscreen.run.cluster.allotment import Capacity, allotted_memory, local_capacity
 from hsicscreen.run.cluster.batch import Jobs
-from hsicscreen.run.cluster.connection import default_client
+from hsicscreen.run.cluster.connection import default_client, event_loop
 from hsicscreen.run.cluster.private import private_client
 from hsicscreen.run.cluster.tasks import Lease, PickledTask
 from hsicscreen.run.cluster.workers import SCHEDULER_LOST, SURVEY_SECONDS, Workers
@@ -73,7 +73,7 @@ def dask_workers(
 
     def submit(tasks: list[PickledTask]) -> list[Future[bytes]]:
         keys = [f"{task.name}-{uuid.uuid4().hex}" for task in tasks]
-        futures, loop = client.map(operator.call, tasks, key=keys), client.loop.asyncio_loop
+        futures, loop = client.map(operator.call, tasks, key=keys), event_loop(client)
         return [asyncio.run_coroutine_threadsafe(_outcome(future), loop) for future in futures]
 
     def survey() -> Capacity:

@@ -97,7 +97,11 @@ def default_client() -> "Client | None":
         return None
     # A forked child inherits a client, but not the thread that serves it.
     threads = {thread.ident for thread in threading.enumerate()}
-    return client if client.loop.asyncio_loop._thread_id in threads else None
+    return client if event_loop(client)._thread_id in threads else None
+
+
+def event_loop(client: Any) -> Any:
+    return client.loop.asyncio_loop
 
 
 @contextmanager
