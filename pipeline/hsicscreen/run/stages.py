@@ -16,6 +16,8 @@ from hsicscreen.store.schema import MATRIX_LIMIT
 _MANY_VARIABLES = 10_000
 #: Variables with fewer levels than this, such as genotypes, hold the GIL for this share as long.
 _FEW_LEVELS, _BATCHED_SHARE = 4, 0.05
+#: Unadjusted variables take less time with fewer samples than this, down to this share.
+_USUAL_SAMPLES, _LEAST_SHARE = 1000, 0.25
 #: Other stages hold the GIL for a tenth of their time, which this many threads hardly feel.
 _FEW_THREADS = 4
 #: Nominal seconds of tiles, of which that tenth is a second.
@@ -38,11 +40,7 @@ class Stage:
     def is_apart(self, job: Job, threads: int) -> bool:
         """Whether a worker with so many threads gains more from annexes than they take to start."""
         if self.is_by_variable and job.n_samples <= SHORT:
-            is_batched = job.recipe.multiscale and not job.relates
-            share = (
-                _BATCHED_SHARE if is_batched and job.footprint.mean_test_rank < _FEW_LEVELS else 1
-            )
-            return share * job.pairs.n_variables >= _MANY_VARIABLES or _is_long(job)
+            return _variables_in_turn(job) >= _MANY_VARIABLES or _is_long(job)
         return threads > _FEW_THREADS and _is_long(job)
 
 
@@ -100,6 +98,16 @@ def task_bytes(capacity: Capacity, title: str, task: memory.Terms, driver: memor
         name, size = max((task | driver).items(), key=lambda term: term[1])
         raise InputError(f"{error} {title} takes the most for {name}: {readable(size)}.") from None
     return total
+
+
+def _variables_in_turn(job: Job) -> float:
+    """Those that threads prepare one after the other, with quick ones counted as a share."""
+    share = 1.0
+    if job.recipe.multiscale and not job.relates and job.footprint.mean_test_rank < _FEW_LEVELS:
+        share = _BATCHED_SHARE
+    elif job.recipe.multiscale and not job.recipe.adjusts:
+        share = max(job.n_samples / _USUAL_SAMPLES, _LEAST_SHARE)
+    return share * job.pairs.n_variables
 
 
 def _is_long(job: Job) -> bool:
