@@ -55,11 +55,12 @@ def _steady(values: np.ndarray, series: Series, may_difference: bool) -> np.ndar
     (energy, r), (rest, r_left) = _persistence(tame, observed), _persistence(left, observed)
     is_curve = rest <= _VANISHED**2 * energy
     wanders = ((1 - r) * n < _WANDERING) & ((1 - r_left) * n < _WANDERING_DETRENDED)
-    wanders &= (r > _PERSISTENT) & ~is_curve & may_difference
+    varies = energy > _VANISHED**2 * n  # Or else it is constant in each series.
+    wanders &= (r > _PERSISTENT) & ~is_curve & varies & may_difference
     _difference(values, np.flatnonzero(wanders), series.number, series.steps)
 
     # Taking a curve off values that often tie would turn their ties into a copy of that curve.
-    fitted = np.flatnonzero(is_continuous & ~wanders)
+    fitted = np.flatnonzero(is_continuous & varies & ~wanders)
     effective = n * np.minimum((1 - r_left) / (1 + r_left + 1e-9), 1)
     is_evident = (((energy - rest) * effective > _EVIDENT * rest) | is_curve)[fitted]
     steady = left[fitted]

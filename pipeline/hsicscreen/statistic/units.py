@@ -4,15 +4,18 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from hsicscreen.statistic.adjustment import Prepared, prepare
 from hsicscreen.statistic.compiled import compiled
 from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.expansion import VANISHED, Expansion, depths_of, expand
+from hsicscreen.statistic.kernels import midranks
+from hsicscreen.statistic.kinship import Kinship
 from hsicscreen.statistic.recipe import Recipe
 from hsicscreen.statistic.regression import dot, subtract
 from hsicscreen.statistic.relations import RelatedDesign, Subjects
-from hsicscreen.statistic.tally import tally
+from hsicscreen.statistic.tally import Tally, tally
 
 
 class OnUnits(NamedTuple):
@@ -65,9 +68,10 @@ def _within(variables: list[Prepared], recipe: Recipe, design: RelatedDesign) ->
     stacked = np.vstack([expansion.of_samples() for expansion in plain])
     lost = np.zeros(len(variables))
     if design.whitening is not None:
-        # Whitening would spread a covariate's effect over other samples, out of later reach.
         for variable, own in zip(variables, np.split(stacked, edges[1:-1]), strict=True):
-            if design.adjusts:
+            if isinstance(design.whitening, Kinship) and _has_polynomials(variable, recipe):
+                own[0] = _normal_scores(variable.residual)
+            if design.adjusts:  # Whitening would spread a covariate's effect out of later reach.
                 _regressed(variable, own)
         lost = design.whitening.whiten(stacked, observed, edges, design.within.regressors)
 
@@ -80,12 +84,26 @@ def _within(variables: list[Prepared], recipe: Recipe, design: RelatedDesign) ->
             share += adjustment.design.projected_share
         else:
             features = features - features.mean(axis=1, keepdims=True)
-        is_polynomial = recipe.multiscale and not variable.categorical
-        _normalise(features, expansion.energies, is_polynomial and design.whitening is not None)
+        is_mixed = _has_polynomials(variable, recipe) and design.whitening is not None
+        _normalise(features, expansion.energies, is_mixed)
         found.append(
             OnUnits(_of_units(features, seen, variable, recipe), variable.marginals, share)
         )
     return found
+
+
+def _has_polynomials(variable: Prepared, recipe: Recipe) -> bool:
+    return recipe.multiscale and not variable.categorical and len(variable.residual.levels) > 1
+
+
+def _normal_scores(values: Tally) -> np.ndarray:
+    """A first feature for relatives. It is all but a mixed model's, of a dosage and of a trait.
+
+    Whitening takes off most of what is linear, so the usual one's slight bend would cost a tenth.
+    """
+    scores = ndtri((midranks(values.counts) - 0.5) / values.n)
+    scores -= scores @ values.counts / values.n
+    return np.append(0, scores / math.sqrt(scores**2 @ values.counts)).take(values.rows)
 
 
 def _regressed(variable: Prepared, features: np.ndarray) -> np.ndarray:
