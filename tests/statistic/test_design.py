@@ -24,7 +24,8 @@ def test_what_is_removed_is_gone_from_every_feature():
     features = design.remove(rng.normal(size=(3, 300)), design.basis)
     a, b = covariates[design.order].T
     np.testing.assert_allclose(features @ np.array([a, b, a**2, a * b]).T, 0, atol=1e-8)
-    np.testing.assert_allclose(design.strata.means(features), 0, atol=1e-10)
+    sums = np.add.reduceat(features, design.strata.bounds[:-1], axis=1)
+    np.testing.assert_allclose(sums, 0, atol=1e-10)
 
 
 def test_more_covariates_than_the_samples_bear_are_refused():

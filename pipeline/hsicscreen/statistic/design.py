@@ -10,6 +10,7 @@ import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -73,7 +74,7 @@ class Design:
     @property
     def shifts_values(self) -> bool:
         """Whether `residual_values` can do more than centre them."""
-        return self.regressors is not None or len(self.coarse_strata()) > 1
+        return self.regressors is not None or len(self.coarse_strata) > 1
 
     @property
     def units(self) -> Strata:
@@ -126,6 +127,7 @@ class Design:
         most = self.n_linear + int(2 * _CURVED_SHARE * own.freedom)
         return _with_regressors(own, self.regressors[:most, observed], self.n_linear)
 
+    @cached_property
     def coarse_strata(self) -> Strata:
         """Those that values are centred in: the given ones if large, and each sample set aside."""
         given = Strata.of_sizes([self.n]) if self.given is None else self.given
@@ -139,7 +141,7 @@ class Design:
         """
         power = np.frexp(np.abs(values).max())[1]  # In this unit, no sum overflows.
         scaled = np.ldexp(values, -power)
-        coarse, centred = self.coarse_strata(), scaled - _median(scaled)
+        coarse, centred = self.coarse_strata, scaled - _median(scaled)
         if self.given is not None:
             centred[self.given.n :] = 0
         residual = self.regressed(centred)
@@ -153,7 +155,7 @@ class Design:
 
     def regressed(self, features: np.ndarray) -> np.ndarray:
         """Features or values, centred in the coarse strata and projected off the regressors."""
-        return _project_off(self.coarse_strata().centred(features), self.regressors)
+        return _project_off(self.coarse_strata.centred(features), self.regressors)
 
     def own_basis(self, ranks: np.ndarray) -> np.ndarray | None:
         """`basis`, and a variable's `own_curves`."""
@@ -288,7 +290,7 @@ def _members(strata: np.ndarray) -> list[np.ndarray]:
 
 
 def _with_regressors(design: Design, regressors: np.ndarray, n_linear: int) -> Design:
-    centred = design.coarse_strata().centred(regressors)
+    centred = design.coarse_strata.centred(regressors)
     linear = _orthonormal(centred[:n_linear])
     regressors = np.vstack([linear, _orthonormal(_project_off(centred[n_linear:], linear))])
     basis = _orthonormal(design.strata.centred(regressors))

@@ -11,6 +11,7 @@ from hsicscreen.statistic.kernels import DELTA
 from hsicscreen.statistic.polynomials import rank_polynomials
 from hsicscreen.statistic.recipe import MOST_TESTED_RANK, Recipe
 from hsicscreen.statistic.spectrum import kernel_points, leading_features, rows_after
+from hsicscreen.statistic.tally import gather
 from hsicscreen.statistic.views import DEGREES
 
 #: A feature that keeps less of its length than this is determined by the design.
@@ -26,14 +27,11 @@ class Expansion(NamedTuple):
     #: How many features lie within each depth.
     depths: np.ndarray
 
-    @property
-    def energies(self) -> np.ndarray:
-        return self.features**2 @ self.weights
-
-    def of_samples(self) -> np.ndarray:
+    def of_samples(self, out: np.ndarray | None = None) -> np.ndarray:
         """(features, samples), with 0 where the variable is missing."""
-        features = self.features.take(self.rows - np.intp(1), axis=1)
-        return features if self.rows.all() else features * (self.rows != 0)
+        out = np.empty((len(self.features), len(self.rows))) if out is None else out
+        gather(np.ascontiguousarray(self.features)[None], self.rows[None], out[None])
+        return out
 
 
 def depths_of(variable: Prepared, recipe: Recipe, rank: int) -> np.ndarray:

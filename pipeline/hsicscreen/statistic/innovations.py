@@ -21,6 +21,8 @@ _LEAST_FOR_SLOPE, _LEAST_TO_FIT = 8, 30
 _MOST_SCALING = 4.0
 #: A feature is regressed on up to √n of its own lags, and no more than span a day or a month.
 _MOST_LAGS = 32
+#: Features past the first few soon forget their past, and get fewer.
+_DEEP_FEATURES, _FEW_LAGS = 4, 12
 
 
 class Line(NamedTuple):
@@ -87,7 +89,7 @@ def innovate(features: np.ndarray, means: np.ndarray, timeline: Timeline, out: n
         for i in range(len(places)):
             line[np.uint64(places[i])] = feature[np.uint64(timeline.seen[i])]
         for _ in range(2 if len(regressors) else 1):  # As Cochrane and Orcutt do.
-            model = _model(line, timeline)
+            model = _model(line, timeline, _MOST_LAGS if a < _DEEP_FEATURES else _FEW_LAGS)
             _apply(model, line, timeline, residual)
             for k in range(len(regressors)):
                 _apply(model, regressors[k], timeline, filtered[k])
@@ -103,13 +105,13 @@ def innovate(features: np.ndarray, means: np.ndarray, timeline: Timeline, out: n
 
 
 @inner
-def _model(line: np.ndarray, timeline: Timeline) -> _Model:
+def _model(line: np.ndarray, timeline: Timeline, most: int) -> _Model:
     _, _, variance, shared = _wave_sums(line, timeline)
     ratio, level = shared / (variance + 1e-6 * shared + 1e-300), np.empty(len(line))
     rest, common = _parts(line, ratio, timeline)
-    own = _autoregression(rest, timeline.own)
+    own = _autoregression(rest, timeline.own, most)
     _filter(own, timeline.own.ones, timeline.own, level)
-    return _Model(own, _autoregression(common, timeline.common), ratio, level)
+    return _Model(own, _autoregression(common, timeline.common, most), ratio, level)
 
 
 @inner
@@ -126,7 +128,8 @@ def _apply(model: _Model, line: np.ndarray, timeline: Timeline, residual: np.nda
 @inner
 def _parts(line: np.ndarray, ratio: float, timeline: Timeline) -> tuple[np.ndarray, np.ndarray]:
     """What is the series' own, and the best estimate of what they share."""
-    (counts, common, _, _), rest = _wave_sums(line, timeline), line.copy()
+    counts, common, _, _ = _wave_sums(line, timeline)
+    rest = line.copy() if len(common) else line
     for wave in range(len(common)):
         common[wave] *= ratio / (1 + counts[wave] * ratio)
     for i in range(len(timeline.waves)):
@@ -151,12 +154,12 @@ def _wave_sums(line: np.ndarray, timeline: Timeline) -> tuple[np.ndarray, np.nda
 
 
 @inner
-def _autoregression(values: np.ndarray, line: Line) -> _Autoregression:
+def _autoregression(values: np.ndarray, line: Line, most: int) -> _Autoregression:
     """That of the order which AIC prefers, by Levinson and Durbin's recursion.
 
     Covariances come from the mean squared change at each lag, which centring does not bias.
     """
-    lags, n, energy = line.lags, len(line.places), dot(values, values)
+    lags, n, energy = min(line.lags, most), len(line.places), dot(values, values)
     changes, variance, ends, pairs = np.zeros(lags + 1), energy / max(n, 1), 0.0, n
     for lag in range(1, lags + 1):
         for s in range(len(line.starts)):

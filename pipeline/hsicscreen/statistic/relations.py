@@ -6,8 +6,8 @@ With subjects they are the samples within each subject, followed by the subjects
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -131,7 +131,7 @@ class Relations:
             within = replace(within, order=repeated[within.order])
         whitening = self._series(samples[within.order])
         return RelatedDesign(
-            **vars(design), series=series, within=within, whitening=whitening, subjects=subjects
+            **_fields(design), series=series, within=within, whitening=whitening, subjects=subjects
         )
 
     def stand_in(self, n: int) -> "Relations":
@@ -191,7 +191,11 @@ def with_kinship(design: Design, matrix: np.ndarray) -> RelatedDesign:
     """The design of relatives, given a symmetric matrix over the samples in input order."""
     order = np.arange(design.n) if design.order is None else design.order
     kinship = Kinship.of(matrix[np.ix_(order, order)])
-    return RelatedDesign(**vars(design), within=replace(design, order=None), whitening=kinship)
+    return RelatedDesign(**_fields(design), within=replace(design, order=None), whitening=kinship)
+
+
+def _fields(design: Design) -> dict[str, Any]:
+    return {field.name: getattr(design, field.name) for field in fields(design)}
 
 
 def _means(values: np.ndarray, subject: np.ndarray) -> np.ndarray:

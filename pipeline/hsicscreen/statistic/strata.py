@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hsicscreen.statistic.compiled import bare
+
 
 @dataclass(frozen=True)
 class Strata:
@@ -36,15 +38,13 @@ class Strata:
         """The strata of some samples, which are given in rising order."""
         return Strata(np.unique(samples.searchsorted(self.bounds)))
 
-    def means(self, features: np.ndarray) -> np.ndarray:
-        """Each sample's stratum's mean, along the last axis."""
-        sizes = self.sizes
-        return (np.add.reduceat(features, self.bounds[:-1], axis=-1) / sizes).repeat(sizes, -1)
-
     def centred(self, features: np.ndarray) -> np.ndarray:
+        """Less each stratum's mean, along the last axis."""
         if len(self) == 1:
             return features - features.mean(axis=-1, keepdims=True)
-        return features - self.means(features)
+        found = np.array(features, float, order="C")
+        _centre(found.reshape(-1, self.n) if self.n else found.reshape(0, 0), self.bounds)
+        return found
 
     def null_weights(self, energies: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """For each depth and stratum, a variable's trace there over √(n_s (n_s - 1)).
@@ -56,3 +56,15 @@ class Strata:
         traces = np.add.reduceat(energies, self.bounds[:-1], axis=-2).mT
         sizes = np.add.reduceat(rows != 0, self.bounds[:-1], axis=-1, dtype=np.float32)
         return traces / np.sqrt(np.maximum(sizes * (sizes - 1), 1))[..., None, :]
+
+
+@bare
+def _centre(rows: np.ndarray, bounds: np.ndarray) -> None:
+    for a in range(len(rows)):
+        for stratum in range(len(bounds) - 1):
+            first, end, total = np.uint64(bounds[stratum]), np.uint64(bounds[stratum + 1]), 0.0
+            for i in range(first, end):
+                total += rows[a, i]
+            total /= end - first
+            for i in range(first, end):
+                rows[a, i] -= total

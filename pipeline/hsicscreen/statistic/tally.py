@@ -97,7 +97,7 @@ class Tallies:
     def of_samples(self, features: np.ndarray) -> np.ndarray:
         """Features of (variables, features, levels) as those of the samples, with 0 in gaps."""
         found = np.empty((*features.shape[:2], self.rows.shape[1]))
-        _gather(np.ascontiguousarray(features), self.rows, found)
+        gather(np.ascontiguousarray(features), self.rows, found)
         return found
 
     def values(self) -> np.ndarray:
@@ -158,7 +158,8 @@ def _complete(
 
 
 @bare
-def _gather(features: np.ndarray, rows: np.ndarray, found: np.ndarray) -> None:
+def gather(features: np.ndarray, rows: np.ndarray, found: np.ndarray) -> None:
+    """See `Tallies.of_samples`."""
     for k in range(len(rows)):
         for a in range(features.shape[1]):
             for i in range(rows.shape[1]):

@@ -65,8 +65,10 @@ def _within(variables: list[Prepared], recipe: Recipe, design: RelatedDesign) ->
     plain = [expand(variable._replace(adjustment=None), recipe) for variable in variables]
     edges = np.cumsum([0, *(len(expansion.features) for expansion in plain)])
     observed = np.array([expansion.rows != 0 for expansion in plain])
-    stacked = np.vstack([expansion.of_samples() for expansion in plain])
-    lost = np.zeros(len(variables))
+    stacked = np.empty((edges[-1], observed.shape[1]))
+    for k, expansion in enumerate(plain):
+        expansion.of_samples(stacked[edges[k] : edges[k + 1]])
+    lost, energies = np.zeros(len(variables)), np.vecdot(stacked, stacked)
     if design.whitening is not None:
         for variable, own in zip(variables, np.split(stacked, edges[1:-1]), strict=True):
             if isinstance(design.whitening, Kinship) and _has_polynomials(variable, recipe):
@@ -76,16 +78,16 @@ def _within(variables: list[Prepared], recipe: Recipe, design: RelatedDesign) ->
         lost = design.whitening.whiten(stacked, observed, edges, design.within.regressors)
 
     found = []
-    for k, (variable, expansion, seen) in enumerate(zip(variables, plain, observed, strict=True)):
+    for k, (variable, seen) in enumerate(zip(variables, observed, strict=True)):
         own, share = stacked[edges[k] : edges[k + 1]], lost[k] / max(variable.raw.n, 1)
-        features = own if seen.all() else own.compress(seen, axis=1)
+        features = own if variable.raw.n == len(seen) else own.compress(seen, axis=1)
         if adjustment := variable.adjustment:
             features = adjustment.design.remove(features, adjustment.basis)
             share += adjustment.design.projected_share
         else:
             features = features - features.mean(axis=1, keepdims=True)
         is_mixed = _has_polynomials(variable, recipe) and design.whitening is not None
-        _normalise(features, expansion.energies, is_mixed)
+        _normalise(features, energies[edges[k] : edges[k + 1]], is_mixed)
         found.append(
             OnUnits(_of_units(features, seen, variable, recipe), variable.marginals, share)
         )
@@ -149,18 +151,14 @@ def _with_means(within: OnUnits, variable: Prepared, recipe: Recipe, subjects: S
     plain = expand(own._replace(adjustment=None), recipe)
     features = _regressed(own, plain.of_samples())
     means, counts, inside = _means(features, plain.rows != 0, subjects.subject[before.order])
-    present = counts > 0
-    means, counts, between = means[:, present], counts[present], subjects.between.among(present)
-    ties = np.zeros(len(present), np.uint32)
-    ties[present] = np.unique(means[:1].sum(axis=0), return_inverse=True)[1] + 1
+    ties, between = np.zeros(len(counts), np.uint32), subjects.between
+    if not (present := counts > 0).all():
+        means, counts, between = means.compress(present, 1), counts[present], between.among(present)
+    ties[present] = tally(means[:1].sum(axis=0)).rows
 
     means = between.remove(means, between.basis) * (not between.is_exhausted)
-    noise = inside[:, None] / max(variable.raw.n - len(counts), 1) / counts
-    spread = (np.vecdot(means, means) / max(between.freedom, 1) - noise.mean(axis=1)).clip(min=0)
-    variances = spread[:, None] + noise + VANISHED**2 * plain.energies[:, None]
-    means -= (np.vecdot(means, 1 / variances) / (1 / variances).sum(axis=1))[:, None]
-    means = between.remove(means / np.sqrt(variances), between.basis)
-    means *= np.sqrt(spread + noise.mean(axis=1) / np.mean(1 / counts))[:, None]
+    _even_out(means, counts, inside / max(variable.raw.n - len(counts), 1), between.freedom)
+    means = between.remove(means, between.basis)
 
     inner, shallow = within.expansion, plain.depths[0]
     energy = np.vdot(inner.features[:shallow], inner.features[:shallow])
@@ -210,6 +208,20 @@ def _means(
             energy += seen[i] * (feature[i] - mean[np.uint64(group[i])]) ** 2
         inside[a] = energy
     return means, counts, inside
+
+
+@compiled
+def _even_out(means: np.ndarray, counts: np.ndarray, variances: np.ndarray, freedom: int) -> None:
+    """Give centred means of so many samples, of these variances, the spread of a single sample."""
+    inverse = 1 / counts
+    for a in range(len(means)):
+        mean, noise = means[a], variances[a]
+        spread = max(dot(mean, mean) / max(freedom, 1) - noise * inverse.mean(), 0.0)
+        if spread + noise > 0:
+            weights = (spread + noise) / (spread + noise * inverse)
+            centre = dot(mean, weights) / weights.sum()
+            for s in range(len(mean)):
+                mean[s] = (mean[s] - centre) * math.sqrt(weights[s])
 
 
 @compiled
