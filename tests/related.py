@@ -96,3 +96,14 @@ def donors(rng, sizes, p, counts=False, shift=0.0):
     if counts:
         values = rng.poisson(np.exp(values / 2 + levels[donor] / 2 + rng.normal(-1, 1, p)))
     return pd.DataFrame(values, dtype=float).add_prefix("v"), donor
+
+
+def siblings(rng, n_families, size, n_chromosomes, n_variants):
+    """Dosages of (samples, variants) with each variant's chromosome, and each sample's family."""
+    chromosome = np.arange(n_variants) * n_chromosomes // n_variants
+    parents = rng.random((n_families, 2, 2, n_variants)) < rng.uniform(0.2, 0.5, n_variants)
+    family = np.arange(n_families).repeat(size)
+    # A chromosome is handed down in ten pieces.
+    piece = np.arange(n_variants) * 10 * n_chromosomes // n_variants
+    picks = rng.integers(2, size=(len(family), 2, 1, 10 * n_chromosomes))[..., piece]
+    return np.take_along_axis(parents[family], picks, 2).sum(axis=(1, 2)), chromosome + 1, family

@@ -13,6 +13,8 @@ from hsicscreen.statistic.relations import Relations
 _NOT_AUTOSOMES = ("X", "Y", "XY", "MT")
 #: Kinship is computed from at most this many variants, evenly spaced.
 _MOST_MARKERS = 100_000
+#: With fewer, a kinship's standard error is over a quarter of first cousins' kinship.
+_FEW_MARKERS = 1000
 #: More chromosomes than this, as the contigs of a draft are, are left out in this many groups.
 _MOST_GROUPS = 40
 #: A chromosome with over this share of the markers stays in, since the rest would show too little.
@@ -52,6 +54,20 @@ class Genome:
             return cls(design, markers)
         design[is_variant & (chromosome == "X")] = _MOST_GROUPS + 1
         return cls(design, markers, _MOST_GROUPS + 1)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the summary should say of the kinship."""
+        count = len(self.markers)
+        if count and not self.design[self.markers].any():
+            doubt = "holds the chromosomes that it tests, which costs power"
+        elif 0 < count < _FEW_MARKERS:
+            doubt = f"rests on only {count:,} variants, and may miss some resemblance"
+        else:
+            return ()
+        return (
+            f"Kinship {doubt}. A matrix from the rest of the genome can be given in --kinship.",
+        )
 
     def left_out(self, design: int) -> np.ndarray:
         """The markers that a design's kinship does without."""

@@ -1,7 +1,7 @@
 """From tables to a job."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,6 @@ from hsicscreen.statistic.design import Design, example_variables, spaced
 from hsicscreen.statistic.footprint import Footprint, footprint
 from hsicscreen.statistic.kernels import Kernel
 from hsicscreen.statistic.recipe import Recipe
-from hsicscreen.statistic.relations import RelatedDesign
 from hsicscreen.store.scratch import Scratch
 from hsicscreen.tables import Study, ingest
 from hsicscreen.tables.formats import files_of, resolve_path
@@ -81,16 +80,14 @@ def read_tables(
     design = relations.design(
         n, study.strata, study.covariates, study.covariate_is_categorical, examples
     )
+    study = replace(study, notes=(*study.notes, *design.notes, *genome.notes))
     recipe = Recipe(
         Kernel.of_estimates(settings.kernel, settings.bandwidth, settings.ranks),
         multiscale=settings.kernel == "multiscale",
         exact=settings.exact,
         exact_test=settings.exact and settings.null != "pooled",
         least_observed=float(kept["n"].min() / n),
-        adjusts=design.adjusts
-        or isinstance(design, RelatedDesign)
-        or relations.has_kinship
-        or bool(genome.design.any()),
+        adjusts=design.adjusts or relations.are_any or bool(genome.design.any()),
         has_subjects=relations.subject is not None,
     )
     categorical = np.array(kept["kind"] == "categorical")

@@ -82,6 +82,11 @@ class Design:
         return self.strata
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        """What the summary should say of it."""
+        return ()
+
+    @property
     def batch_values(self) -> int:
         """Variables are prepared this many values at a time."""
         return _BATCH_VALUES

@@ -21,6 +21,8 @@ _LEAST_FOR_SLOPE, _LEAST_TO_FIT = 8, 30
 _MOST_SCALING = 4.0
 #: A feature is regressed on up to √n of its own lags, and no more than span a day or a month.
 _MOST_LAGS = 32
+#: A series is taken to forget at least this share of its past in a step.
+_LEAST_FORGETTING = 0.05
 #: Features past the first few soon forget their past, and get fewer.
 _DEEP_FEATURES, _FEW_LAGS = 4, 12
 
@@ -140,15 +142,16 @@ def _parts(line: np.ndarray, ratio: float, timeline: Timeline) -> tuple[np.ndarr
 @inner
 def _wave_sums(line: np.ndarray, timeline: Timeline) -> tuple[np.ndarray, np.ndarray, float, float]:
     """Each wave's samples and their sum; the variance within waves, and that which they share."""
-    waves, n_waves, between = timeline.waves, len(timeline.common.places), 0.0
+    waves, n_waves = timeline.waves, len(timeline.common.places)
     counts, totals = np.zeros(len(timeline.common.ones)), np.zeros(len(timeline.common.ones))
     for i in range(len(waves)):
         counts[waves[i]] += 1
         totals[waves[i]] += line[timeline.own.places[i]]
     if n_waves == len(waves):
         return counts, totals, 0.0, 0.0
+    between = 0.0
     for wave in timeline.common.places:
-        between += totals[wave] ** 2 / counts[wave]
+        between += float(totals[wave] ** 2 / counts[wave])
     variance = max(dot(line, line) - between, 0.0) / (len(waves) - n_waves)
     return counts, totals, variance, max(between - n_waves * variance, 0.0) / len(waves)
 
@@ -168,7 +171,9 @@ def _autoregression(values: np.ndarray, line: Line, most: int) -> _Autoregressio
                 ends += values[start + lag - 1] ** 2 + values[start + length - lag] ** 2
                 pairs -= 1
         changes[lag] = (energy - ends / 2 - dot(values[lag:], values)) / max(pairs, 1)
-        variance = max(variance, changes[lag]) if len(line.starts) > 1 else variance
+        variance = max(variance, float(changes[lag])) if len(line.starts) > 1 else variance
+    if len(line.starts) > 1 and lags > 1 and changes[1] > 0:  # Short series show only part of it.
+        variance = max(variance, changes[1] / max(2 - changes[2] / changes[1], _LEAST_FORGETTING))
 
     found, best = np.zeros(lags), np.zeros(lags)
     left, best_left, best_order, least = 1.0, 1.0, 0, 0.0

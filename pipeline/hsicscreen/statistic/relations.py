@@ -61,6 +61,15 @@ class RelatedDesign(Design):
         is_kinship = isinstance(self.whitening, Kinship)
         return KINSHIP_BATCH * self.n if is_kinship else super().batch_values
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if self.subjects is None or not self.subjects.between.is_exhausted:
+            return ()
+        return (
+            f"{self.subjects.between.n:,} subjects are too few for these covariates, so nothing is"
+            " tested between subjects. Use fewer covariates.",
+        )
+
     def arranged(self, values: np.ndarray, categorical: np.ndarray) -> np.ndarray:
         if self.series is not None:
             values = steadied(values, categorical, self.series)
@@ -101,6 +110,10 @@ class Relations:
     @property
     def has_kinship(self) -> bool:
         return self.kinship is not None or self.kinship_from_genotypes
+
+    @property
+    def are_any(self) -> bool:
+        return self.has_kinship or self.time is not None or self.subject is not None
 
     def design(
         self,

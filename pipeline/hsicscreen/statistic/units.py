@@ -144,7 +144,8 @@ def _with_means(within: OnUnits, variable: Prepared, recipe: Recipe, subjects: S
     """A variable's features within subjects, followed by its features' means in each.
 
     Every subject counts as one sample does, and a sample by the share of the variance that lies
-    within subjects. So a variable that barely changes in a subject is judged by its means.
+    within subjects, but together never less than the subjects do. So neither part drowns the other
+    where a variable barely changes in a subject.
     """
     before = subjects.before
     own = _met_by(before, variable)
@@ -156,8 +157,9 @@ def _with_means(within: OnUnits, variable: Prepared, recipe: Recipe, subjects: S
         means, counts, between = means.compress(present, 1), counts[present], between.among(present)
     ties[present] = tally(means[:1].sum(axis=0)).rows
 
+    freedom = variable.raw.n - len(counts)
     means = between.remove(means, between.basis) * (not between.is_exhausted)
-    _even_out(means, counts, inside / max(variable.raw.n - len(counts), 1), between.freedom)
+    _even_out(means, counts, inside / max(freedom, 1), between.freedom)
     means = between.remove(means, between.basis)
 
     inner, shallow = within.expansion, plain.depths[0]
@@ -165,16 +167,19 @@ def _with_means(within: OnUnits, variable: Prepared, recipe: Recipe, subjects: S
     joined = np.zeros((max(len(inner.features), len(means)), len(inner.weights) + len(counts)))
     joined[: len(means), len(inner.weights) :] = means
     if energy > 0:
-        scale = math.sqrt(inside[:shallow].sum() / energy)
+        least = (
+            min(freedom, math.sqrt(freedom * len(counts))) * np.mean(means[:shallow] ** 2) * shallow
+        )
+        scale = math.sqrt(max(inside[:shallow].sum(), least) / energy)
         joined[: len(inner.features), : len(inner.weights)] = scale * inner.features
+    all_ties = np.append(within.marginals["ties"], ties)
     marginals = variable.marginals | {
-        "ties": np.append(within.marginals["ties"], ties),
+        "ties": all_ties,
         "observed": joined.shape[1],
         "n_distinct": max(within.marginals["n_distinct"], int(ties.max())),
     }
-    freedom = variable.raw.n - len(counts)
     lost = within.projected_share * freedom + between.projected_share * len(counts)
-    expansion = _of_units(joined, marginals["ties"] != 0, variable, recipe)
+    expansion = _of_units(joined, all_ties != 0, variable, recipe)
     return OnUnits(expansion, marginals, lost / variable.raw.n)
 
 
