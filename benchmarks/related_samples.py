@@ -70,7 +70,7 @@ def series(arguments):
         row(f"{kind}, {how}" if how else kind, *ratios)
     for is_main, runs in pd.DataFrame(found).groupby(0)[1]:
         print(
-            f"{'Main' if is_main else 'Other'} kinds: a discovery in {runs.sum():.0f} of {len(runs)}"
+            f"{'Main' if is_main else 'Other'} kinds: discoveries in {runs.sum():.0f}/{len(runs)}"
         )
 
 
