@@ -71,7 +71,7 @@ def test_one_category_typed_two_ways_is_put_to_the_user(read, given, numbers):
         read(given(numbers.assign(sex=["Male", "male", "Female", "Female"] * 5)))
 
 
-def test_dates_and_free_text_are_left_out_and_listed(read, given):
+def test_free_text_is_left_out_and_listed(read, given):
     n = 3000
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(n, 2)), columns=["a", "b"]).assign(
         seen=pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(n) % 3, "D"),
@@ -81,15 +81,22 @@ def test_dates_and_free_text_are_left_out_and_listed(read, given):
     )
     found = read(given(frame))
     assert found.left_out == {
-        "seen": "dates",
-        "typed": "dates",
         "remark": "free text",
         "ticket": "free text",
     }
     assert found.study.variables.n.eq(n).all()
     assert read(given(frame), categorical="seen").frame.seen.nunique() == 3
+    assert read(given(frame), categorical="remark").frame.remark.nunique() == 2000
     with pytest.raises(InputError, match="over 1,000 categories"):
-        read(given(frame), categorical="remark")
+        read(given(frame), categorical="remark", covariates="remark")
+
+
+def test_categories_beyond_the_limit_are_left_out_or_refused(read):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200_002, 2)))
+    frame["code"] = np.char.add("k", (np.arange(len(frame)) % 100_001).astype(str))
+    assert read(frame).left_out == {"code": "over 100,000 categories"}
+    with pytest.raises(InputError, match="over 100,000 categories"):
+        read(frame, categorical="code")
 
 
 @pytest.mark.parametrize("spelling", [None, "%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y %H:%M"])
@@ -186,3 +193,18 @@ def test_raw_values_come_back_with_labels_among_the_samples_of_the_run(given, mi
     np.testing.assert_array_equal(raw["größe"], mixed["größe"][4:])
     with pytest.raises(InputError, match="no variable named 'height'"):
         read_variables(given(mixed), settings, ["height"])
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_many_labels_are_categories_but_ids_and_prose_are_not(read, dtype):
+    rng, n = np.random.default_rng(0), 6000
+    drawn = rng.integers(0, 4000, n)
+    columns = {
+        "postcode": [f"{'Nn'[k % 2]}{k // 20} {k // 2 % 10}AB" for k in drawn],
+        "order": [f"order-{k}" for k in rng.integers(0, 10 * n, n)],
+        "review": [f"It came on day {k} and was just as I hoped" for k in drawn],
+    }
+    table = pd.DataFrame(rng.normal(size=(n, 2))).join(pd.DataFrame(columns, dtype=dtype))
+    found = read(table)
+    assert found.frame.postcode.nunique() == len(set(drawn))
+    assert found.left_out == {"order": "free text", "review": "free text"}

@@ -57,7 +57,7 @@ def test_the_three_files_of_matrix_eqtl_are_read_together(read, data):
     [
         ("small/credit.csv", {"target": "Status"}, (4454, 14)),
         ("small/pbmc_raw.txt", {"variables_in": "rows"}, (80, 230)),
-        ("leukemia/samples.csv", {}, (128, 17)),
+        ("leukemia/samples.csv", {}, (128, 18)),
         ("pbmc68k/cells.csv", {}, (700, 8)),
         ("reference/ties_n150.csv", {}, (150, 6)),
     ],

@@ -12,7 +12,7 @@ from hsicscreen.settings import resolve
 from hsicscreen.statistic.kernels import Kernel
 from hsicscreen.statistic.trimming import margin_for, trimmed_values
 from hsicscreen.tables.formats.frames import refuse_dask
-from hsicscreen.tables.kinds import MAX_CATEGORIES
+from hsicscreen.tables.kinds import MANY_CATEGORIES
 from hsicscreen.tables.labels import rounded
 
 KernelFunction = Callable[[np.ndarray, np.ndarray], Any]
@@ -169,8 +169,8 @@ def _joint_codes(name: str, values: np.ndarray) -> np.ndarray:
     """One code for each combination of categories."""
     codes, seen = np.full((len(values), 1), np.nan), ~np.isnan(values).any(axis=1)
     levels, codes[seen, 0] = np.unique(values[seen], axis=0, return_inverse=True)
-    if len(levels) > MAX_CATEGORIES:
-        raise InputError(f"{name} has over {MAX_CATEGORIES:,} categories. Are they numbers?")
+    if len(levels) > MANY_CATEGORIES:
+        raise InputError(f"{name} has over {MANY_CATEGORIES:,} categories. Are they numbers?")
     return codes
 
 

@@ -22,6 +22,8 @@ SURVIVING_SHARE = 1 / 3
 
 #: Cuts by quantile follow the bulk, and as many evenly spaced ones keep outliers apart.
 CUTS = 48
+#: Categories beyond this many, from the commonest on, are dealt out among them in turn.
+MOST_CATEGORIES = 200
 
 
 def fragile(
@@ -67,7 +69,8 @@ def _levels(values: pd.Series, settings: Mapping[str, Any]) -> tuple[np.ndarray,
     """Each sample's level, and the Gram matrix of the levels."""
     if not pd.api.types.is_numeric_dtype(values):
         codes, categories = pd.factorize(values)
-        return codes, np.eye(len(categories))
+        by_size = np.argsort(-np.bincount(codes), kind="stable").argsort()
+        return by_size[codes] % MOST_CATEGORIES, np.eye(min(len(categories), MOST_CATEGORIES))
     x = (values.rank() if settings["ranks"] else values).to_numpy(float)
     unit = power_of_two(x)
     x = x / unit - np.median(x / unit)

@@ -333,4 +333,4 @@ class Queries:
         names = list(self.stored.numbered(variables))
         if adjusted and names and self.stored.changes_values:
             return self._values.tested(names, data).adjusted(names)
-        return self._values.read(names, data)
+        return self.stored.with_dates(self._values.read(names, data))

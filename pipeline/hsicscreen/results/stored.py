@@ -44,6 +44,17 @@ class StoredScreen(FinishedFolder):
         has_order = (self.kept["rank"] == 1) & (self.manifest.format_version > 1)
         return (self.kept["kind"] == "categorical") & ~has_order
 
+    def with_dates(self, values: pd.DataFrame) -> pd.DataFrame:
+        """Raw values, in which dates and times of day are seconds, as a user would have them."""
+        from hsicscreen.tables.kinds import WHENS, as_times
+
+        whens = self.kept[self.kept["kind"].isin(WHENS) & self.kept["name"].isin(values.columns)]
+        values = values.copy(deep=False)
+        for name, kind in zip(whens["name"], whens["kind"], strict=True):
+            for k in np.flatnonzero(values.columns == name):
+                values.isetitem(k, as_times(values.iloc[:, k].to_numpy(), kind))
+        return values
+
     def numbered(self, names: Names | None) -> dict[str, int]:
         """Kept variables' numbers by name, in the order given; None means all."""
         known = {name: number for number, name in enumerate(self.kept["name"].tolist())}

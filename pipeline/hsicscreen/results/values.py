@@ -100,8 +100,8 @@ class RawValues:
         if len(values) != n_samples:
             raise _another_table(f"it has {len(values):,} samples, not {n_samples:,}")
         for name, column in values.items():
-            kind = "numeric" if is_numeric_dtype(column) else "categorical"
-            if (kind, column.count()) != tuple(kept.loc[name, ["kind", "n"]]):
+            kind, count = kept.loc[name, ["kind", "n"]]
+            if is_numeric_dtype(column) == (kind == "categorical") or column.count() != count:
                 raise _another_table(f"{name!r} has other values")
         if self._stored.changes_values:
             return

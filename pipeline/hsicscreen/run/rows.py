@@ -153,7 +153,7 @@ def _estimates(
         return factors_of(block, some, test.recipe, design), variables
 
     (left, x), (right, y) = factors(0, part.left, rows["x"]), factors(1, part.right, rows["y"])
-    found = effects(left, right, Pairs(x, y, rows["n"]), test.unbiased) | {"z": rows["z"]}
+    found = effects(left, right, Pairs(x, y, rows["n"]), test.unbiased, design) | {"z": rows["z"]}
     if test.cut == KEEP_ALL and (untested := rows["step"] < 0).any():
         for values in found.values():
             values[untested] = np.nan

@@ -113,6 +113,9 @@ class Reading(Group):
     categorical: Patterns = Field((), description="Read these variables as categories.")
     numeric: Patterns = Field((), description="Read these as numbers, and their words as missing.")
     missing: Names = Field((), description="More spellings of a missing value, such as -999.")
+    missingness: bool = Field(
+        False, description="For each variable with gaps, also screen NAME:missing."
+    )
 
     include: Patterns = Field((), description="Only these: names, patterns, @FILE or a flag.")
     exclude: Patterns = Field((), description="Not these: names, patterns, @FILE or a flag.")

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hsicscreen.statistic.blocks import ALL, KEPT, Factors, take
+from hsicscreen.statistic.categories import are_summed, with_summed
 from hsicscreen.statistic.correlations import correlations
+from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.estimators import Traces, centred_trace, divisor, unless_rounding
 from hsicscreen.statistic.gram import gram_traces
 from hsicscreen.statistic.products import (
@@ -45,7 +47,9 @@ class Pairs:
     n: np.ndarray
 
 
-def effects(left: Factors, right: Factors, pairs: Pairs, unbiased: bool) -> dict[str, np.ndarray]:
+def effects(
+    left: Factors, right: Factors, pairs: Pairs, unbiased: bool, design: Design | None = None
+) -> dict[str, np.ndarray]:
     """The four effect sizes of `pairs`, by name. They are NaN where they are undefined."""
     dtype = left.factor.values.dtype
     columns = {name: np.empty(len(pairs.x), dtype) for name in ("nhsic", "pearson", "spearman")}
@@ -56,7 +60,7 @@ def effects(left: Factors, right: Factors, pairs: Pairs, unbiased: bool) -> dict
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             for name, values in correlations(a, b, places, pairs.n[some]).items():
                 columns[name][some] = values
-            hsic, nhsic = _estimates(_traces(a, b, unbiased), unbiased)
+            hsic, nhsic = _estimates(_traces(a, b, unbiased, design), unbiased)
             columns["hsic"][some] = hsic.ravel()[places] / divisor(pairs.n[some], unbiased)
             columns["nhsic"][some] = nhsic.ravel()[places]
     return columns
@@ -80,6 +84,8 @@ def _groups(
 def _prefers_grams(left: Factors, right: Factors) -> bool:
     if not (left.factored.all() and right.factored.all()):
         return True
+    if left.adjusted.any() and (are_summed(left).any() or are_summed(right).any()):
+        return False
     # Multiply-adds per pair and sample.
     n, (k, m) = left.rows.shape[1], (len(left.rows), len(right.rows))
     ranks = left.factor.width.mean(), right.factor.width.mean()
@@ -91,12 +97,14 @@ def _prefers_grams(left: Factors, right: Factors) -> bool:
     return grams * (1 if is_complete else _GRAM_GAPS) < factors
 
 
-def _traces(left: Factors, right: Factors, unbiased: bool) -> Traces:
+def _traces(left: Factors, right: Factors, unbiased: bool, design: Design | None) -> Traces:
     if _prefers_grams(left, right):
         return gram_traces(left, right, unbiased)
-    if left.marginals.complete and right.marginals.complete:
-        return _complete_traces(left, right, unbiased)
-    return _overlap_traces(left, right, unbiased)
+    is_complete = left.marginals.complete and right.marginals.complete
+    traces = (_complete_traces if is_complete else _overlap_traces)(left, right, unbiased)
+    if are_summed(left).any() or are_summed(right).any():
+        return with_summed(traces, left, right, unbiased, design)
+    return traces
 
 
 def _estimates(traces: Traces, unbiased: bool) -> tuple[np.ndarray, np.ndarray]:

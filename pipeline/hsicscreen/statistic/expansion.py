@@ -1,7 +1,8 @@
 """A variable's features as real numbers, before they are rounded."""
 
 import math
-from functools import lru_cache, partial
+import zlib
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,13 @@ from hsicscreen.statistic.kernels import DELTA
 from hsicscreen.statistic.polynomials import rank_polynomials
 from hsicscreen.statistic.recipe import MOST_TESTED_RANK, Recipe
 from hsicscreen.statistic.spectrum import kernel_points, leading_features, rows_after
-from hsicscreen.statistic.tally import gather
+from hsicscreen.statistic.tally import Tally, gather
 from hsicscreen.statistic.views import DEGREES
 
 #: A feature that keeps less of its length than this is determined by the design.
 VANISHED = 1e-6
+#: Random mixes of more categories than this are nearly orthogonal as they come.
+_MOST_ORTHOGONALISED = 1000
 
 
 class Expansion(NamedTuple):
@@ -49,7 +52,7 @@ def expand(variable: Prepared, recipe: Recipe) -> Expansion:
         variable.kernel(recipe.kernel),
     )
     if kernel.family.code == DELTA:
-        features, weights, rows = _indicators(tally.counts), tally.counts.astype(float), tally.rows
+        features, weights, rows = _indicators(tally), tally.counts.astype(float), tally.rows
     elif recipe.multiscale:
         features, weights, point_of = rank_polynomials(tally.counts)
         rows = rows_after(point_of, tally.rows)
@@ -66,16 +69,20 @@ def expand(variable: Prepared, recipe: Recipe) -> Expansion:
     return Expansion(features, weights, rows, depths_of(variable, recipe, len(features)))
 
 
-def _indicators(counts: np.ndarray) -> np.ndarray:
+def _indicators(tally: Tally) -> np.ndarray:
     """Features of the delta kernel: commonest category first, or else random mixes of them all."""
-    if len(counts) > MOST_TESTED_RANK:
-        return _mixes(len(counts))
+    if len(counts := tally.counts) > MOST_TESTED_RANK:
+        return _mixes(len(counts), zlib.crc32(np.ascontiguousarray(tally.rows)))
     if len(counts) > 2:
         return np.eye(len(counts))[np.argsort(-counts, kind="stable")]
     return math.sqrt(2) * np.eye(len(counts))[1:]
 
 
-@lru_cache(maxsize=8)
-def _mixes(count: int) -> np.ndarray:
-    mixes = np.linalg.qr(np.random.default_rng(0).normal(size=(count, MOST_TESTED_RANK)))[0]
+def _mixes(count: int, seed: int) -> np.ndarray:
+    """Each variable has its own: codes follow the rows, so two with the same would look alike."""
+    rng = np.random.default_rng(seed)
+    if count > _MOST_ORTHOGONALISED:
+        signs = rng.integers(0, 2, (MOST_TESTED_RANK, count), np.int8) * 2 - 1
+        return signs / math.sqrt(MOST_TESTED_RANK)
+    mixes = np.linalg.qr(rng.normal(size=(count, MOST_TESTED_RANK)))[0]
     return np.ascontiguousarray(mixes.T) * math.sqrt(count / MOST_TESTED_RANK)

@@ -1,7 +1,7 @@
 """From a variable's values to what the estimates need of it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,8 +11,9 @@ import numpy as np
 from hsicscreen.statistic.adjustment import Prepared, tallied_batches
 from hsicscreen.statistic.batches import BATCH_VALUES, Batch, assemble
 from hsicscreen.statistic.blocks import Block, Factors, Tables, table_of
+from hsicscreen.statistic.categories import has_many_levels, summed_fields
 from hsicscreen.statistic.design import Design
-from hsicscreen.statistic.kernels import GAUSSIAN, Kernel
+from hsicscreen.statistic.kernels import GAUSSIAN, Kernel, Points
 from hsicscreen.statistic.recipe import Recipe
 from hsicscreen.statistic.spectrum import (
     MOST_GRAM_SAMPLES,
@@ -30,17 +31,20 @@ def make_factors(
 ) -> Factors:
     """Factor the rows of `values`, which is (variables, samples) with NaN where missing."""
     batches = tallied_batches(values, categorical, design, BATCH_VALUES)
-    return _factors(batches, np.full(len(categorical), np.nan), recipe, design)
+    return _factors(batches, np.full(len(categorical), np.nan), recipe, design, _fields)
 
 
 def factors_of(block: Block, variables: np.ndarray, recipe: Recipe, design: Design) -> Factors:
-    """Factor some variables of a block, from the tallies that it holds."""
+    """Factor some variables of a block, from the tallies that it holds.
+
+    Those of many categories get no features, as `effects` sums over their levels.
+    """
     size, raw = max(1, BATCH_VALUES // design.n), block.raw
     batches = (
         (Tallies.again(block.levels.padded(some), raw.ties[some]), raw.categorical[some])
         for some in np.split(variables, range(size, len(variables), size))
     )
-    return _factors(batches, block.bandwidth[variables], recipe, design)
+    return _factors(batches, block.bandwidth[variables], recipe, design, _fields_or_sums)
 
 
 def _factors(
@@ -48,6 +52,7 @@ def _factors(
     bandwidths: np.ndarray,
     recipe: Recipe,
     design: Design,
+    fields: Callable[[Prepared, Recipe, float], dict[str, Any]],
 ) -> Factors:
     """Finite `bandwidths` are those that the kernel's rule has given the variables already."""
     is_usual = recipe.kernel == Kernel() and not recipe.exact
@@ -56,7 +61,7 @@ def _factors(
         batches,
         design,
         (lambda batch, some: _at_once(batch, bandwidths[some], recipe)) if is_usual else None,
-        lambda variable, k: _fields(variable, recipe, bandwidths.item(k)),
+        lambda variable, k: fields(variable, recipe, bandwidths.item(k)),
     )
 
 
@@ -113,14 +118,28 @@ def _fields(variable: Prepared, recipe: Recipe, bandwidth: float) -> dict[str, A
         spectrum = adjusted_spectrum(points, weights, tolerance, partial(adjustment.apply, rows))
         weights, rows = np.ones(tally.n), adjustment.rows
     factor, diagonal = truncate(spectrum, weights, tolerance, recipe)
-    return {
-        "marginals": variable.marginals,
+    return _besides_the_factor(variable, points, recipe) | {
         "rows": rows,
         "factor": factor,
         "n_local": len(spectrum.features) - len(spectrum.energies),
         "diagonal": diagonal,
         "norm": spectrum.norm * points.amplitude,
         "factored": spectrum.converged,
+    }
+
+
+def _fields_or_sums(variable: Prepared, recipe: Recipe, bandwidth: float) -> dict[str, Any]:
+    if not has_many_levels(variable):
+        return _fields(variable, recipe, bandwidth)
+    points = variable.kernel(recipe.kernel).points(variable.raw.levels, variable.raw.counts)
+    factor = summed_fields(variable, recipe.dtype) | {"n_local": 0, "factored": True}
+    return factor | _besides_the_factor(variable, points, recipe)
+
+
+def _besides_the_factor(variable: Prepared, points: Points, recipe: Recipe) -> dict[str, Any]:
+    adjustment = variable.adjustment
+    return {
+        "marginals": variable.marginals,
         "adjusted": adjustment is not None,
         "kernel": points.family.code,
         "points": np.empty((1, 0)) if adjustment else table_of(points.values[None], float),

@@ -171,5 +171,5 @@ def joined(listings: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """The listings of all sides, with gaps where only another side has a column."""
     variables = pd.concat(_alike(listings), ignore_index=True)
     if "is_variant" in variables:
-        variables["is_variant"] = variables["is_variant"].notna()
+        variables["is_variant"] = variables["is_variant"].eq(True)
     return variables

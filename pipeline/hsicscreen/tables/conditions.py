@@ -13,7 +13,7 @@ from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
 from hsicscreen.tables.dates import to_seconds
 from hsicscreen.tables.descriptors import Descriptor, keys_of, look_up_one
-from hsicscreen.tables.kinds import CATEGORICAL, DATE, NUMERIC, TRUTHS
+from hsicscreen.tables.kinds import CATEGORICAL, NUMERIC, TRUTHS, WHENS
 from hsicscreen.tables.names import as_names, find, suggestion
 from hsicscreen.tables.pieces import to_dense
 from hsicscreen.tables.table import Table
@@ -66,7 +66,7 @@ def _has_any(column: Descriptor, wanted: Sequence[str]) -> np.ndarray:
                 # A column that was stored as float32 holds 0.1 only roughly.
                 rough = float(np.float32(number)) if number % 1 else number
                 hits |= np.isin(numbers, [number, rough])
-        if plain.kinds[0] == DATE and (seconds := to_seconds(pa.array([value]))) is not None:
+        if plain.kinds[0] in WHENS and (seconds := to_seconds(pa.array([value]))) is not None:
             hits |= to_dense(column.read(NUMERIC).values)[0] == seconds[0]
         if not hits.any():
             hint = (

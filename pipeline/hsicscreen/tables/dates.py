@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -12,16 +13,20 @@ import pyarrow.compute as pc
 
 from hsicscreen.tables.numerals import matches
 
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_MONTH = rf"(?i:{_MONTHS})[a-z]*\.?"
+_WEEKDAY, _NTH = r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?", r"\d\d?(?:st|nd|rd|th)?"
 _DAY = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?"
-    rf"|\d\d?[- ]{_MONTH}[- ,]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}"
+    rf"|{_WEEKDAY}(?:{_NTH}\.?[- /]{_MONTH}[- ,/]+\d{{2,4}}|{_MONTH} {_NTH},? \d{{4}})"
+    rf"|\d{{4}}-{_MONTH}-\d\d?|\d\d(?i:{_MONTHS})\d{{4}}"
 )
 _TIME = r"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?"
 WHEN = re.compile(rf"({_DAY})([ T].*)?|{_TIME}")
+#: As pandas, Python and stopwatches write them.
+_DURATION = r"(-?\d+ days?,? \+?|-)?\d+:[0-5]\d(:[0-5]\d(\.\d+)?)?"
 _YEAR = r"((?:1[6-9]|2[01])\d\d)"
-#: Weeks, months and quarters, and how to write the day on which each starts. As variables they are
-#: categories.
+#: Weeks, months and quarters, and how to write the day on which each starts.
 _PERIODS = {
     r"(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d": r"\1",
     rf"{_YEAR}[-/Mm](0?[1-9]|1[0-2])": r"\1-\2-1",
@@ -30,14 +35,18 @@ _PERIODS = {
     rf"[Qq]([1-4])[- ]{_YEAR}": r"\2Q\1",
     rf"({_MONTH})[- ]{_YEAR}": r"1 \1 \2",
     rf"{_YEAR}[- ]({_MONTH})": r"1 \2 \1",
-    rf"({_MONTH})-(\d\d)": r"1-\1-\2",
 }
+_PERIOD = re.compile("|".join(_PERIODS))
+#: In a series, Mar-05 is a month. Elsewhere it may as well be a day, or a gene.
+_PERIODS[rf"({_MONTH})-(\d\d)"] = r"1-\1-\2"
 _DATE = "|".join([rf"({_DAY})([ T].*)?", *_PERIODS])
 _THREE_NUMBERS = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b"
 #: Day first, month first, and year first.
 _ORDERS = (r"\3-\2-\1", r"\3-\1-\2", r"\1-\2-\3")
 #: A year of two digits lies between 1969 and 2068, as in POSIX.
 _CENTURIES = {r"^(69|[7-9]\d)-": r"19\1-", r"^(\d\d)-": r"20\1-"}
+#: If it then lies beyond 2040, it is as likely to be of the century before, as a birthday is.
+_FAR_OFF = 70 * 365.25 * 86400
 
 #: The cells that show whether a column may hold dates.
 FIRST_CELLS = 20
@@ -61,6 +70,41 @@ def dated(is_plain: np.ndarray, column: Callable[[int], pa.Array]) -> tuple[int,
     """The typed columns that start with dates. Those that `is_plain` hold numbers."""
     searched = np.flatnonzero(~is_plain)[:_SEARCHED_COLUMNS].tolist()
     return tuple(position for position in searched if starts_with_dates(column(position)))
+
+
+def are_periods(words: list[str]) -> bool:
+    return bool(words) and all(map(_PERIOD.fullmatch, words))
+
+
+def are_times_of_day(text: pa.Array) -> np.ndarray:
+    return matches(text, f"^({_TIME})$")
+
+
+def to_durations(words: pa.Array) -> np.ndarray | None:
+    """Seconds, if all the words are durations.
+
+    Examples
+    --------
+    >>> to_durations(pa.array(["1 days 00:00:30", "25:30", "-1 days +23:00:00"]))
+    array([86430., 91800., -3600.])
+    """
+    if matches(words, f"^({_DURATION})$").all():
+        with suppress(ValueError, OverflowError):
+            whole = _rewritten(words, {r"^([^:]*:\d\d)$": r"\1:00"})
+            return pd.to_timedelta(whole.to_pandas()).dt.total_seconds().to_numpy()
+    return None
+
+
+def to_dates(words: pa.Array) -> np.ndarray | str:
+    """Seconds as in `to_seconds`, or else why these words cannot be a variable."""
+    readings = _readings(words)
+    if not readings or np.isnan(readings[0]).any():
+        return "dates, of which some cannot be read; see --missing"
+    if len(readings) > 1:
+        return "dates that can be read in two ways, as day first or not"
+    if readings[0].max() > _FAR_OFF and not matches(words, r"\d{4}").any():
+        return "dates that can be read in two ways, for lack of the century"
+    return readings[0]
 
 
 def to_seconds(text: pa.Array) -> np.ndarray | None:
@@ -127,12 +171,20 @@ def _readings(text: pa.Array) -> list[np.ndarray]:
         words = _rewritten(words, whole | {rf"^({_TIME})$": r"1970-01-01 \1"})
     spellings = [words]
     if matches(words, _THREE_NUMBERS).any():
-        spellings = [_rewritten(words, {_THREE_NUMBERS: order} | _CENTURIES) for order in _ORDERS]
+        orders = _ORDERS[:-1] if _end_in_years(words) else _ORDERS
+        spellings = [_rewritten(words, {_THREE_NUMBERS: order} | _CENTURIES) for order in orders]
     readings: list[np.ndarray] = []
     for seconds in map(_parsed, spellings):
         if seconds is not None and not any(np.array_equal(seconds, r, True) for r in readings):
             readings.append(seconds)
     return [np.r_[seconds, np.nan][np.asarray(coded.indices.fill_null(-1))] for seconds in readings]
+
+
+def _end_in_years(words: pa.Array) -> bool:
+    """Whether the likes of 15/01/24 run through the days of a month first, and a few years last."""
+    parts = pc.extract_regex(words, r"^(?P<first>\d+)\D\d+\D(?P<last>\d+)").drop_null()
+    first, last = (parts.field(k).cast(pa.float64()).unique().to_numpy() for k in range(2))
+    return len(first) > 2 * len(last) and first.min() < 10 and 1 < last.min() <= last.max() < 28
 
 
 def _rewritten(words: pa.Array, rules: dict[str, str]) -> pa.Array:
@@ -145,7 +197,13 @@ def _parsed(words: pa.Array) -> np.ndarray | None:
     # pandas would put right a month beyond 12, or a year that stands last.
     if matches(words, r"^\d{4}-(1[3-9]|[2-9]\d)-|^\d+-\d+-\d{4}").any():
         return None
-    for layout in ("ISO8601", "mixed"):
+    # Arrow is many times as fast, and reaches the year 9999.
+    for unit, zone in product(("us", "ns"), (None, "UTC")):
+        with suppress(pa.ArrowInvalid):
+            words[:FIRST_CELLS].cast(kind := pa.timestamp(unit, zone))  # It is slow to fail.
+            times = words.cast(kind).to_numpy(zero_copy_only=False)
+            return (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    for layout in ("ISO8601", None, "mixed"):
         # It warns of zones that it ignores, such as EST.
         with suppress(ValueError), warnings.catch_warnings(action="ignore"):
             return _seconds(pd.to_datetime(words.to_pandas(), format=layout, utc=True))

@@ -16,11 +16,11 @@ from hsicscreen.tables.formats.columnar import read_column
 from hsicscreen.tables.identifiers import is_blank, n_distinct
 from hsicscreen.tables.kinds import (
     CATEGORICAL,
-    DATE,
-    MAX_CATEGORIES,
+    MANY_CATEGORIES,
     NUMERIC,
     TEXT,
     TOO_MANY_CATEGORIES,
+    WHENS,
 )
 from hsicscreen.tables.names import find
 from hsicscreen.tables.numerals import is_placeholder, matches
@@ -130,11 +130,14 @@ class Descriptor:
         """Its values, and whether they are the codes of categories."""
         batch = self.read()
         kind = batch.kinds[0]
-        if kind == DATE or (kind == TEXT and self.position in self.view.table.dates):
+        if kind in WHENS or (kind == TEXT and self.position in self.view.table.dates):
             return self.times, False
         values = self._checked(batch)
-        if len(batch.labels.get(0, ())) > MAX_CATEGORIES:
-            raise InputError(f"{self.title} {TOO_MANY_CATEGORIES}")
+        if len(batch.labels.get(0, ())) > MANY_CATEGORIES:
+            raise InputError(
+                f"{self.title} has over {MANY_CATEGORIES:,} categories, which is too many for a"
+                " covariate. Name it in --strata."
+            )
         if kind not in (NUMERIC, CATEGORICAL):
             raise InputError(
                 f"{self.title} is of the kind {kind!r}, so it cannot be a covariate. If its values"

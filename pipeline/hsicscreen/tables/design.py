@@ -13,6 +13,7 @@ from hsicscreen.settings.sampling import Sampling
 from hsicscreen.tables.descriptors import Descriptor, Sources, crossed, look_up
 from hsicscreen.tables.links import Links, find_links
 from hsicscreen.tables.relatives import maleness
+from hsicscreen.tables.times import keeping_step
 
 if TYPE_CHECKING:
     from hsicscreen.statistic.relations import Relations
@@ -89,6 +90,10 @@ def read_design(sources: Sources, settings: Settings) -> DesignColumns:
         "the time": filter(None, [links.time]),
         "the subject": links.subjects,
     }
+    reasons = {f"used as {use}": [each.name for each in columns] for use, columns in used.items()}
+    if time is not None:
+        along = crossed(links.subjects or strata)
+        reasons["dates that keep step with the time"] = keeping_step(sources.screened, time, along)
     return DesignColumns(
         is_kept=is_kept,
         strata=stratum,
@@ -100,7 +105,7 @@ def read_design(sources: Sources, settings: Settings) -> DesignColumns:
         sex=None if sex is None else sex[is_kept],
         sampling=sampling,
         dates={column.name: column.times[is_kept] for column in links.dates},
-        used={f"used as {use}": [each.name for each in columns] for use, columns in used.items()},
+        used=reasons,
         notes=(*notes, *links.notes),
     )
 

@@ -11,7 +11,7 @@ import pandas as pd
 from hsicscreen.files import Location
 from hsicscreen.tables.annotations import annotated, flags_of
 from hsicscreen.tables.inputs import Roster
-from hsicscreen.tables.kinds import DATE, MAX_CATEGORIES, NUMERIC, OTHER, TEXT
+from hsicscreen.tables.kinds import CATEGORICAL, MAX_CATEGORIES, NUMERIC, OTHER, TEXT
 from hsicscreen.tables.leaks import Target
 from hsicscreen.tables.names import matching
 from hsicscreen.tables.pieces import StoredValues, to_dense
@@ -75,10 +75,13 @@ def _reasons(
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Each reason that values can give to leave a variable out, most telling first."""
     settings, is_numeric = view.settings, batch.kinds == NUMERIC
-    yield "dates", batch.kinds == DATE
+    for reason in dict.fromkeys(batch.left_out.values()):
+        rows = [row for row, own in batch.left_out.items() if own == reason]
+        yield reason, np.isin(np.arange(len(batch.kinds)), rows)
     yield "free text", batch.kinds == TEXT
     yield "neither numbers nor categories", batch.kinds == OTHER
-    yield f"over {MAX_CATEGORIES:,} categories", ~is_numeric & (summary.most >= MAX_CATEGORIES)
+    is_vast = (batch.kinds == CATEGORICAL) & (summary.most >= MAX_CATEGORIES)
+    yield f"over {MAX_CATEGORIES:,} categories", is_vast
     yield "no values", summary.n == 0
     yield "constant", summary.least == summary.most
     yield f"fewer than {settings.min_samples} values", summary.n < settings.min_samples
@@ -176,6 +179,8 @@ class Sieve:
         self._leave_out("excluded", self._are_named(given, settings.exclude))
         if side.is_first and settings.include:
             self._leave_out("not included", ~self._are_named(given, settings.include))
+        #: Those that no option has passed over, whatever their values are.
+        self._is_chosen = self._is_kept.copy()
         if side.is_first and settings.most_variable:
             self._keep_most_variable(settings.most_variable)
 
@@ -191,6 +196,14 @@ class Sieve:
         if named := {k: both for k, both in self._categories.items() if self._is_kept[k]}:
             listing = listing.join(pd.DataFrame([*named.values()], [*named], CATEGORIES, "string"))
         return annotated(listing, side.view.table, self._means)
+
+    def worth_indicating(self, indicators: Roster) -> Roster:
+        """Those of its variables' indicators that have gaps to show, and are asked for."""
+        places = pd.Index(self._side.positions).get_indexer(indicators.positions)
+        is_asked = self._is_chosen[places] | matching(
+            indicators.names, self._side.view.settings.include
+        )
+        return indicators.where(is_asked & (self._n[places] < len(self._side.view.rows)))
 
     def _are_named(self, given: np.ndarray, patterns: Sequence[str]) -> np.ndarray:
         flags = flags_of(self._side.view.table)
@@ -230,4 +243,4 @@ class Sieve:
         ranked = np.flatnonzero((self._kinds == NUMERIC) & self._is_kept)
         beyond = ranked[np.argsort(-variance[ranked], kind="stable")][count:]
         self._left_out[beyond] = f"not among the {count:,} most variable"
-        self._is_kept[beyond] = False
+        self._is_kept[beyond] = self._is_chosen[beyond] = False

@@ -1,5 +1,6 @@
 """From a user's tables to a study."""
 
+from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,6 +12,7 @@ from hsicscreen.files import Location
 from hsicscreen.settings import Settings
 from hsicscreen.tables.annotations import joined
 from hsicscreen.tables.filters import Sieve
+from hsicscreen.tables.indicators import indicated
 from hsicscreen.tables.inputs import Roster, open_inputs
 from hsicscreen.tables.leaks import targets_of
 from hsicscreen.tables.names import listed
@@ -35,10 +37,16 @@ def ingest(
             Sieve(side, design.used, readers or Readers(), targets * side.is_first)
             for side in sides
         ]
-        for sieve in sieves:
+        by_side = []
+        for sieve, indicators in zip_longest(sieves, inputs.indicators):
             pieces += sieve.save(directory, len(pieces))
+            by_side.append([sieve.listing()])
+            if indicators is not None:
+                gappy = indicators if indicators.is_target else sieve.worth_indicating(indicators)
+                pieces += (own := Sieve(gappy, {}, Readers())).save(directory, len(pieces))
+                by_side[-1].append(_without_empty(own.listing(), settings))
         values = StoredValues.of(directory, n_samples, pieces)
-    listings = [sieve.listing() for sieve in sieves]
+    listings = [joined(parts) if parts[1:] else parts[0] for parts in by_side]
     for side, listing in zip(sides, listings, strict=True):
         _check_enough_kept(side, listing, needed=2 if len(sides) == 1 else 1)
     lost = listings[-1].dropna(subset="left_out").itertuples() if sides[-1].is_target else ()
@@ -61,6 +69,12 @@ def ingest(
     if not settings.independent_samples:
         refuse_serial(study, design.dates)
     return study
+
+
+def _without_empty(listing: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    """Of indicators: one that is the same for all samples is listed only if it is a target."""
+    listing = listing.assign(gaps_of=pd.array(indicated(listing["name"].to_numpy()), "string"))
+    return listing[(listing["left_out"] != "constant") | listing["name"].isin(settings.target)]
 
 
 def _check_enough_kept(side: Roster, listing: pd.DataFrame, needed: int) -> None:

@@ -18,6 +18,7 @@ from hsicscreen.tables.conditions import meeting, without_unwanted_repeats
 from hsicscreen.tables.descriptors import Sources, keys_of
 from hsicscreen.tables.design import DesignColumns, read_design
 from hsicscreen.tables.formats import open_table
+from hsicscreen.tables.indicators import SUFFIX, indicator_names, indicators_of
 from hsicscreen.tables.kinship import check_related_size, open_kinship, read_matrix
 from hsicscreen.tables.names import check_names, counted, distinct, find, listed, matching
 from hsicscreen.tables.pedigrees import with_pedigrees
@@ -46,6 +47,8 @@ class Roster:
 class MatchedTables:
     #: One for all pairs; two if each of the first is tested against each of the second.
     sides: list[Roster]
+    #: Under --missingness, those that may join each side. Most have no gaps to show.
+    indicators: list[Roster]
     sources: Sources
     design: DesignColumns
     read_as: tuple[str, ...]
@@ -78,7 +81,7 @@ def open_inputs(given: Any, settings: Settings, scratch: Path) -> MatchedTables:
     own_sheets = [replace(v, table=v.table.own_sheet) for v in views if v.table.own_sheet]
     sources = Sources(sheets, screened, own_sheets, list(map(keys_of, views)))
     warnings = (*alignment.warnings, *_check_options(sources.views, settings))
-    sides = _sides(screened, [*sheets, *own_sheets], settings)
+    sides, indicators = _sides(screened, [*sheets, *own_sheets], settings)
     genotypes = [side.view for side in sides if side.view.table.holds_genotypes]
     if settings.computes_kinship and not genotypes:
         raise InputError("--kinship genotypes needs a table of genotypes, such as PLINK's.")
@@ -97,12 +100,14 @@ def open_inputs(given: Any, settings: Settings, scratch: Path) -> MatchedTables:
             f"Too few samples: {tables[0].title} gives {n_kept:,}, and a test needs"
             f" {settings.min_samples} (--min-samples). {' '.join(notes)}".strip()
         )
-    sides = [
-        replace(side, view=replace(side.view, rows=side.view.rows[design.is_kept]))
-        for side in sides
-    ]
+
+    def kept(view: View) -> View:
+        return replace(view, rows=view.rows[design.is_kept])
+
+    sides = [replace(side, view=kept(side.view)) for side in sides]
+    indicators = [replace(each, view=indicators_of(kept(each.view))) for each in indicators]
     read_as = (*map(_read_as, tables), *annotated_as)
-    return MatchedTables(sides, sources, design, read_as, notes, warnings, kinship)
+    return MatchedTables(sides, indicators, sources, design, read_as, notes, warnings, kinship)
 
 
 def _open_tables(given: Any, settings: Settings, scratch: Path) -> dict[str, Table]:
@@ -167,28 +172,60 @@ def _check_options(views: list[View], settings: Settings) -> list[str]:
             names = np.concatenate([view.names for view in views])
             flags = (flags_of(v.table).columns for v in views if option in ("include", "exclude"))
             names = pd.unique(np.concatenate([names, distinct(names), *flags]))
+            if settings.missingness and option in ("include", "exclude"):
+                names = np.r_[names, indicator_names(names, names)]
             warnings += check_names(names, patterns, option, "No variable matches", each=False)
     return warnings
 
 
-def _sides(screened: list[View], sheets: list[View], settings: Settings) -> list[Roster]:
+def _sides(
+    screened: list[View], sheets: list[View], settings: Settings
+) -> tuple[list[Roster], list[Roster]]:
+    """The sides and, under --missingness, their indicators, which still have the sides' views."""
+
     def roster(view: View, source: str = "against") -> Roster:
         return Roster(view, view.table.positions, distinct(view.names), source)
 
+    def indicators(side: Roster, taken: np.ndarray) -> Roster:
+        side = side.where(np.full(len(side.names), settings.missingness))
+        return replace(side, names=indicator_names(side.names, taken), is_first=False)
+
+    def offered(side: Roster) -> np.ndarray:
+        return np.r_[side.names, indicators(side, side.names).names]
+
     first, rest = roster(screened[0], "table"), list(map(roster, screened[1:]))
-    first = replace(first, is_first=True)
+    first, indicated = replace(first, is_first=True), None
     if settings.target:
         # Targets are variables of the last table, or else they describe the samples.
         pools = [rest[0] if rest else first, *map(roster, sheets)]
-        pool = max(pools, key=lambda side: len(find(side.names, settings.target)))
-        if not find(pool.names, settings.target):
+        pool = max(pools, key=lambda side: len(find(offered(side), settings.target)))
+        if not find(offered(pool), settings.target):
+            _refuse_indicators(settings)
             check_variables([side.view for side in pools], settings.target, "target")
         fault = f"No variable of {pool.view.table.title} matches"
-        check_names(pool.names, settings.target, "target", fault, each=True)
+        check_names(offered(pool), settings.target, "target", fault, each=True)
         is_target = matching(pool.names, settings.target)
         rest = [replace(pool.where(is_target), is_first=False, is_target=True)]
         first = first.where(~is_target) if pool is first else first
-    if not rest:
-        return [first]
-    names = distinct(np.r_[first.names, rest[0].names])
-    return [first, replace(rest[0], names=names[len(first.names) :])]
+        # A pattern takes indicators only if it matches nothing else.
+        unmatched = [*{*settings.target} - {*find(pool.names, settings.target)}]
+        indicated = replace(indicators(pool, pool.names), is_target=True)
+        indicated = indicated.where(matching(indicated.names, unmatched))
+    sides, names = [first, *rest], first.names
+    if rest:
+        names = distinct(np.r_[first.names, rest[0].names])
+        sides[1] = replace(rest[0], names=names[len(first.names) :])
+    if not settings.missingness:
+        return sides, []
+    found = [indicators(first, names)]
+    if indicated is not None and indicated.view is first.view:
+        found = [found[0].where(~np.isin(found[0].positions, indicated.positions))]
+    if rest:
+        last, taken = indicated or indicators(sides[1], names), np.r_[names, found[0].names]
+        found.append(replace(last, names=distinct(np.r_[taken, last.names])[len(taken) :]))
+    return sides, found
+
+
+def _refuse_indicators(settings: Settings) -> None:
+    if settings.target[0].endswith(SUFFIX) and not settings.missingness:
+        raise InputError(f"The target {settings.target[0]!r} needs --missingness.")

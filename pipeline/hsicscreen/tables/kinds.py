@@ -9,17 +9,32 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hsicscreen.tables.dates import WHEN, to_seconds
+from hsicscreen.tables.dates import (
+    WHEN,
+    are_periods,
+    are_times_of_day,
+    to_dates,
+    to_durations,
+    to_seconds,
+)
 from hsicscreen.tables.labels import encode, rounded
 from hsicscreen.tables.numerals import PLACEHOLDERS, are_long, is_placeholder, matches
 from hsicscreen.tables.table import Column
 
-NUMERIC, CATEGORICAL, DATE, TEXT, OTHER = "numeric", "categorical", "date", "text", "other"
+NUMERIC, CATEGORICAL, TEXT, OTHER = "numeric", "categorical", "text", "other"
+#: These are screened as numbers: seconds since 1970 in UTC, and since midnight.
+DATE, TIME_OF_DAY = WHENS = "date", "time of day"
 #: The labels of a boolean, which keeps the codes 0 and 1.
 TRUTHS = ("False", "True")
 
-#: Each category adds one to the rank of a variable's factor, and so to the cost of its pairs.
-MAX_CATEGORIES = 1000
+#: As many as a large country has postcodes.
+MAX_CATEGORIES = 100_000
+#: Beyond this many, words must repeat and be short to be labels, whatever their type. So many
+#: words also show what kind a variable is.
+MANY_CATEGORIES = 1000
+#: Such labels have two samples each on average, or else this share of the samples repeat one.
+#: They have no more than these characters and spaces, on average.
+_REPEATED_SHARE, _LABEL_LENGTH, _LABEL_SPACES = 0.7, 50, 4
 TOO_MANY_CATEGORIES = (
     f"has over {MAX_CATEGORIES:,} categories, which only strata and subjects may have."
 )
@@ -50,6 +65,8 @@ class Interpretation:
     labels: tuple[str, ...] = ()
     #: Why the variable cannot be used as it stands: the rest of a sentence that starts with it.
     problem: str | None = None
+    #: Why it is left out, if its kind does not say. That stops no screen.
+    left_out: str | None = None
 
 
 def interpret(column: Column, wanted: str | None, locate: Callable[[int], str]) -> Interpretation:
@@ -77,24 +94,78 @@ def interpret(column: Column, wanted: str | None, locate: Callable[[int], str]) 
             problem = "holds lists or other values that cannot serve as labels."
         elif wanted and len(labels) > MAX_CATEGORIES:
             problem = problem or TOO_MANY_CATEGORIES
+        elif not wanted and len(labels) > MANY_CATEGORIES and not _are_labels(codes, labels):
+            return Interpretation(TEXT, codes * 0)
         return Interpretation(CATEGORICAL, codes, labels, problem)
 
     is_word = np.asarray(text.is_valid())
     presence = np.where(is_word | ~np.isnan(numbers), 0, np.nan)
+    if declared == DATE:
+        return _as_dates(numbers, text)
     if declared:
         return Interpretation(declared, presence)
     levels, n = np.unique(numbers[~np.isnan(numbers)]), (presence == 0).sum()
     if not is_blurred and _are_strays(vocabulary, levels, is_word.sum(), n):
         return Interpretation(NUMERIC, numbers, problem=_stray_words(text, vocabulary, locate))
     if _share(WHEN, vocabulary) > 0.5:
-        return Interpretation(DATE, presence)
-    most = min(MAX_CATEGORIES, max(_FEW_LEVELS, n / 2))
-    if len(levels) + len(vocabulary) <= most:
-        codes, labels = encode(numbers, written)
-        if len(labels) <= most:
-            problem = _lost_digits(labels) or _near_twins(labels)
-            return Interpretation(CATEGORICAL, codes, labels, problem)
+        return _as_dates(numbers, text)
+    if _may_be_spans(vocabulary) and not (spans := _as_dates(numbers, text)).left_out:
+        return spans
+    if len(levels) + pc.count_distinct(text).as_py() > max(
+        _FEW_LEVELS, n - _REPEATED_SHARE * n / 2
+    ):
+        return Interpretation(TEXT, presence)
+    codes, labels = encode(numbers, written)
+    if len(labels) > MANY_CATEGORIES:  # Among so many, some are alike by chance.
+        if _are_labels(codes, labels) and not rounded(labels):
+            return Interpretation(CATEGORICAL, codes, labels)
+    elif len(labels) <= max(_FEW_LEVELS, n / 2):
+        problem = _lost_digits(labels) or _near_twins(labels)
+        return Interpretation(CATEGORICAL, codes, labels, problem)
     return Interpretation(TEXT, presence)
+
+
+def _are_labels(codes: np.ndarray, labels: tuple[str, ...]) -> bool:
+    """Whether many words are the likes of postcodes: IDs do not repeat, and prose is long."""
+    counts = np.bincount(codes[~np.isnan(codes)].astype(int))
+    joined = "".join(labels)
+    return bool(
+        (
+            2 * len(counts) <= counts.sum()
+            or counts[counts > 1].sum() >= _REPEATED_SHARE * counts.sum()
+        )
+        and len(joined) <= _LABEL_LENGTH * len(labels)
+        and joined.count(" ") <= _LABEL_SPACES * len(labels)
+    )
+
+
+def _may_be_spans(vocabulary: list[str]) -> bool:
+    """Whether words look like periods or durations. If they prove not to be, they are labels."""
+    words = [word for word in vocabulary if word not in PLACEHOLDERS]
+    return are_periods(words) or (bool(words) and all(":" in word for word in words))
+
+
+def _as_dates(numbers: np.ndarray, text: pa.Array) -> Interpretation:
+    """Dates, times of day or durations. Placeholders among them are gaps."""
+    coded = pc.if_else(is_placeholder(text), None, text).dictionary_encode()
+    words, places = coded.dictionary, np.asarray(coded.indices.fill_null(-1))
+    if not len(words):
+        return Interpretation(DATE, numbers)
+    is_time = are_times_of_day(words)
+    kind, seconds = TIME_OF_DAY if is_time.all() else DATE, to_dates(words)
+    if np.isfinite(numbers).any() or is_time.any() != is_time.all():
+        seconds = "dates among other values"
+    if isinstance(seconds, str):
+        if np.isfinite(numbers).any() or (durations := to_durations(words)) is None:
+            presence = np.where((places < 0) & np.isnan(numbers), np.nan, 0)
+            return Interpretation(kind, presence, left_out=seconds)
+        kind, seconds = NUMERIC, durations
+    return Interpretation(kind, np.r_[seconds, np.nan][places])
+
+
+def as_times(seconds: np.ndarray, kind: str) -> np.ndarray:
+    """The values of one of the `WHENS` in NumPy's type for it."""
+    return np.round(seconds * 1e6).astype("datetime64[us]" if kind == DATE else "timedelta64[us]")
 
 
 def _is_blurred(numbers: np.ndarray, written: pa.Array) -> bool:
@@ -118,7 +189,7 @@ def _are_strays(vocabulary: list[str], levels: np.ndarray, n_words: int, n: int)
     if are_measures(vocabulary):
         return True
     # Of ticket numbers or a second set of IDs, some are all digits and the rest are not.
-    are_many = len(vocabulary) > max(_MANY_STRAYS, min(MAX_CATEGORIES, n / 10))
+    are_many = len(vocabulary) > max(_MANY_STRAYS, min(MANY_CATEGORIES, n / 10))
     are_serial = (
         _share(_SERIAL, vocabulary) == 1 and len(levels) + len(vocabulary) == n > _FEW_LEVELS
     )
@@ -128,8 +199,8 @@ def _are_strays(vocabulary: list[str], levels: np.ndarray, n_words: int, n: int)
 
 
 def vocabulary_of(text: pa.Array) -> list[str]:
-    """The different words, or enough of them to show that they are too many for categories."""
-    return text.unique().drop_null()[: MAX_CATEGORIES + 1].to_pylist()
+    """The different words, or enough of them to show what they are."""
+    return text.unique().drop_null()[: MANY_CATEGORIES + 1].to_pylist()
 
 
 def _share(pattern: re.Pattern[str], vocabulary: list[str]) -> float:

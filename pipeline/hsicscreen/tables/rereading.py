@@ -14,11 +14,13 @@ from hsicscreen.settings import Settings
 from hsicscreen.tables.descriptors import Descriptor, look_up_one
 from hsicscreen.tables.design import DesignColumns
 from hsicscreen.tables.inputs import open_inputs
-from hsicscreen.tables.kinds import CATEGORICAL, DATE, NUMERIC
+from hsicscreen.tables.kinds import CATEGORICAL, DATE, NUMERIC, TIME_OF_DAY, as_times
 from hsicscreen.tables.labels import decode
 from hsicscreen.tables.names import listed
 from hsicscreen.tables.pieces import to_dense
 from hsicscreen.tables.variables import Batch
+
+_HOUR = 3600
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ def reread(
     columns: dict[str, Any] = {}
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         inputs = open_inputs(table, settings, Path(scratch))
-        for side in inputs.sides:
+        for side in (*inputs.sides, *inputs.indicators):
             asked = side.where(pd.Index(side.names, dtype=object).isin(names))
             values = (each for batch in side.view.batches(asked.positions) for each in _raw(batch))
             columns.update(zip(asked.names, values, strict=True))
@@ -78,7 +80,9 @@ def _is_dated(column: Descriptor) -> bool:
 def _shown(column: Descriptor) -> pd.Series:
     batch = column.read()
     if batch.kinds[0] == DATE:
-        return pd.Series(pd.to_datetime(column.times, unit="s"), name=column.name)
+        return pd.Series(as_times(column.times, DATE), name=column.name)
+    if batch.kinds[0] == TIME_OF_DAY:
+        return pd.Series(column.times / _HOUR, name=column.name)
     return pd.Series(
         next(_raw(batch if batch.kinds[0] == NUMERIC else column.coded)), name=column.name
     )

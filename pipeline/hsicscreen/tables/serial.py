@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from hsicscreen.errors import InputError
+from hsicscreen.tables.kinds import WHENS
 from hsicscreen.tables.study import Study
 from hsicscreen.tables.times import COUNTS_TIME, repeat
 
@@ -39,7 +40,11 @@ def refuse_serial(study: Study, dates: Mapping[str, np.ndarray]) -> None:
     # Neighbours in a file of genotypes are relatives at most, and one such side makes a test hold.
     if study.sampling.time or study.sampling.kinship or np.any(kept.get("is_variant", False)):
         return
-    surveyed = np.unique(np.linspace(0, len(kept) - 1, _SURVEYED).round().astype(int))
+    # Dates and their like follow the rows of many a table that is only sorted.
+    judged = np.flatnonzero(~kept["kind"].isin(WHENS) & pd.isna(kept.get("gaps_of")))
+    if not len(judged):
+        return
+    surveyed = judged[np.unique(np.linspace(0, len(judged) - 1, _SURVEYED).round().astype(int))]
     for order, series, way, advice in _arrangements(study, dates, kept["name"].tolist()):
         places = _stretches(len(order))
         rows = order[places]

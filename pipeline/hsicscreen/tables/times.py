@@ -59,11 +59,7 @@ def repeat(times: np.ndarray, series: np.ndarray | None) -> bool:
 
 def date_columns(views: Sequence[View]) -> list[Descriptor]:
     def candidates() -> Iterator[Descriptor]:
-        for view in views:
-            dates = (
-                np.intersect1d(view.table.dates, view.table.positions) if view.table.dates else ()
-            )
-            yield from (Descriptor(view, position) for position in dates)
+        yield from _dated(views)
         yield from (c for c in named_like(_CALENDAR, views) if c.position not in c.view.table.dates)
 
     return list(filter(_holds_times, islice(candidates(), _MOST_TRIED)))
@@ -82,6 +78,26 @@ def orders(times: np.ndarray, series: np.ndarray | None) -> bool:
     if len(steps) < max(_LEAST_STEPS, _LEAST_SHARE * len(times)):
         return False
     return bool((steps > 0).all() or (steps < 0).all())
+
+
+def keeping_step(views: Sequence[View], time: np.ndarray, series: np.ndarray | None) -> list[str]:
+    """The dates that never go back in a series, and so only tell its time again."""
+    order = np.argsort(time, kind="stable")
+    by = np.zeros(len(time)) if series is None else series[order]
+
+    def keeps_step(column: Descriptor) -> bool:
+        steps = pd.Series(column.times[order]).groupby(by).diff().dropna()
+        return bool((steps > 0).any() and (steps >= 0).all())
+
+    return [
+        c.name for c in _dated(views) if not c.is_spoken_for and _holds_times(c) and keeps_step(c)
+    ]
+
+
+def _dated(views: Sequence[View]) -> Iterator[Descriptor]:
+    for view in views:
+        dates = np.intersect1d(view.table.dates, view.table.positions) if view.table.dates else ()
+        yield from (Descriptor(view, position) for position in dates)
 
 
 def _holds_times(column: Descriptor) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -27,6 +27,8 @@ class Batch:
     #: By row of `values`: the categories, and why a variable cannot be used as it stands.
     labels: dict[int, tuple[str, ...]]
     problems: dict[int, str]
+    #: And why it is left out, if its kind does not say.
+    left_out: dict[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class View:
         values = block.numbers if is_whole else block.numbers[:, self.rows]
         kinds = np.full(len(positions), NUMERIC, dtype=object)
         labels: dict[int, tuple[str, ...]] = {}
-        problems = {}
+        problems, left_out = {}, {}
         if values.dtype == bool:
             kinds[wanted != NUMERIC] = CATEGORICAL
             labels = dict.fromkeys(np.flatnonzero(wanted != NUMERIC).tolist(), TRUTHS)
@@ -107,7 +109,9 @@ class View:
             values[row], kinds[row], labels[row] = found.values, found.kind, found.labels
             if found.problem:
                 problems[row] = found.problem
-        return Batch(positions, values, kinds, labels, problems)
+            if found.left_out:
+                left_out[row] = found.left_out
+        return Batch(positions, values, kinds, labels, problems, left_out)
 
     def locate(self, sample: int) -> str:
         return self.table.locate(self.rows[sample])

@@ -229,7 +229,13 @@ class Plots(ScanPlots):
         tested = self._result.tested(names, data, color)
         alleles = stored.kept.reindex(columns=["name", "other_allele", "effect_allele"]).dropna()
         known = {name: (a, b) for name, a, b in alleles[alleles["name"].isin(names)].to_numpy()}
-        return Panels(tested, dict(stored.labels.shown(names)), stored.changes_values, known)
+        return Panels(
+            tested,
+            dict(stored.labels.shown(names)),
+            stored.changes_values,
+            known,
+            stored.with_dates,
+        )
 
     def _fill(self, axes: np.ndarray, panels: Panels, hits: pd.DataFrame, show: str | None) -> None:
         for ax, row in zip(axes, hits.to_dict("records"), strict=False):
@@ -242,7 +248,7 @@ class Plots(ScanPlots):
             say(ax, "" if len(hits) else "No pairs to show")
 
     def _values(self, x: str, y: str, data: Any) -> pd.DataFrame:
-        return self._labelled(self._result.values([x, y], data=data)[[str(x), str(y)]])
+        return self._labelled(self._result.tested([x, y], data, None).read.values[[str(x), str(y)]])
 
     def _labelled(self, frame: pd.DataFrame) -> pd.DataFrame:
         """With columns that go by the labels of their variables."""

@@ -1,5 +1,6 @@
 """The ways to show a pair under a screen's design, and a variable over time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -38,6 +39,8 @@ class Panels:
     is_adjusted: bool
     #: Each variant's other allele, and the one that it counts.
     alleles: dict[str, tuple[str, str]]
+    #: `StoredScreen.with_dates`.
+    with_dates: Callable[[pd.DataFrame], pd.DataFrame]
 
     @cached_property
     def coloring(self) -> Coloring | None:
@@ -73,6 +76,7 @@ class Panels:
         elif kind == "between":
             pair = tested.between(pair.where(pair.notna().all(axis=1)))
             color = None if color is None else tested.between(color.to_frame()).iloc[:, 0]
+        pair = self.with_dates(pair) if is_raw and kind != "within" else pair
         colors = None
         if self.coloring and color is not None:
             colors = self.coloring(color.reindex(pair.index))
@@ -88,7 +92,7 @@ class Panels:
         if (time := read.time) is None:
             raise InputError("This screen's samples are no series. See --time.")
         values, series = read.values[name].dropna(), read.design.series
-        placed = Placement.of(values)
+        placed = Placement.of(self.with_dates(values.to_frame())[name])
         series = np.zeros(len(time), int) if series is None else series
         points = pd.DataFrame({"value": placed.positions}, values.index)
         points = points.assign(time=time, series=pd.Series(series)).sort_values("time")

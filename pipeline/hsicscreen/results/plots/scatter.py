@@ -1,14 +1,15 @@
 """One pair's values: points for measurements, bubbles for counts and categories, or strips."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import MaxNLocator, ScalarFormatter
+from matplotlib.ticker import MaxNLocator, MultipleLocator, ScalarFormatter
 
 from hsicscreen.results.plots.canvas import (
     ACCENT,
@@ -42,6 +43,9 @@ UPRIGHT_CHARACTERS = 24
 #: Beyond this power of ten, either way, matplotlib's own arithmetic may overflow.
 MOST_DIGITS = 100
 
+#: The dates that matplotlib can name, and the step between ticks on most of a day.
+_CALENDAR, _HOURS_APART = np.array(["0001-01-02", "9999-12-31"], "datetime64[D]"), 6
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -51,9 +55,14 @@ class Placement:
     #: The least gap between the levels of a discrete variable, and 0 for any other.
     gap: float = 0.0
     categories: tuple[str, ...] = ()
+    #: NumPy's letter: M for dates, which lie at days, and m for times of day, which lie at hours.
+    kind: str = ""
 
     @classmethod
     def of(cls, values: pd.Series) -> "Placement":
+        if (kind := values.dtype.kind) in "Mm":
+            plain = dates.date2num(values) if kind == "M" else values / pd.Timedelta(hours=1)
+            return replace(cls.of(pd.Series(plain)), kind=kind)
         if not pd.api.types.is_numeric_dtype(values):
             codes, names = pd.factorize(values, sort=True)
             common = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:LEVELS])
@@ -75,6 +84,17 @@ class Placement:
     def mark(self, axis: Axis, width: int, **style: Any) -> None:
         if self.categories:
             label_ticks(axis, self.categories, width, **style)
+        elif self.kind == "M":
+            axis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=6))
+            axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+            axis.get_offset_text().set_fontsize("x-small")
+            # Margins must not reach beyond the calendar, as they would from the year 9999.
+            first, last = np.clip(axis.get_view_interval(), *dates.date2num(_CALENDAR))
+            axis.axes.set(**{f"{axis.axis_name}lim": (first, last)})
+        elif self.kind == "m":
+            is_long = np.ptp(self.positions) > _HOURS_APART * 2
+            axis.set_major_locator(MultipleLocator(_HOURS_APART) if is_long else MaxNLocator(4))
+            axis.set_major_formatter(lambda at, _: "{}:{:02}".format(*divmod(round(60 * at), 60)))
         else:
             whole = bool((self.positions % 1 == 0).all())
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole))
