@@ -15,7 +15,7 @@ from hsicscreen.nulls.adjust import log_pvalue_of, step_of
 from hsicscreen.nulls.calibration import UNCALIBRATED, Calibration
 from hsicscreen.nulls.scores import surprise_of
 from hsicscreen.nulls.shuffles import shuffled_rows
-from hsicscreen.nulls.tile import Scoring, score_tile
+from hsicscreen.nulls.tile import Scores
 from hsicscreen.statistic.blocks import Block
 from hsicscreen.statistic.compiled import bare
 from hsicscreen.statistic.design import Design
@@ -66,11 +66,11 @@ def copies_of(
     return make_block(copies, categorical, recipe, design)
 
 
-def copy_steps(
-    variants: Block, copies: Block, scoring: Scoring, calibration: Calibration
-) -> np.ndarray:
-    """(variants, copies): each pair's step. A class that the pool never met goes by its score."""
-    scores = score_tile(variants, copies, scoring)
+def bare_steps(scores: Scores, calibration: Calibration) -> np.ndarray:
+    """The steps by which traits and copies are compared, without any pair's own floor or tail.
+
+    A class that the pool never met goes by its score.
+    """
     steps, _ = calibration.look_up(scores.winner.score, scores.null_class)
     if steps.min() == UNCALIBRATED:
         rare = steps == UNCALIBRATED
@@ -119,8 +119,7 @@ def window_log_pvalues(best: np.ndarray, draws: np.ndarray) -> np.ndarray:
     # Few arrangements pile draws up at single values, which a smooth tail would pass under.
     surely = np.maximum(exceedances - 2 * np.sqrt(exceedances), 1e-300) / (count + 1)
     counted = np.log((1 + exceedances) / (1 + count))
-    log_p = np.where(best > anchor, np.maximum(smooth, np.log(surely)), counted)
-    return np.maximum(log_p, log_pvalue_of(best))
+    return np.where(best > anchor, np.maximum(smooth, np.log(surely)), counted)
 
 
 def _steepness(draws: np.ndarray, anchor: np.ndarray) -> float:

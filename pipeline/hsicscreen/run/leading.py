@@ -13,14 +13,14 @@ from hsicscreen.nulls.adjust import Adjusted, adjust, pvalue_of, step_of
 from hsicscreen.nulls.leads import (
     COPIES,
     MOST_ORIGINALS,
+    bare_steps,
     copies_of,
-    copy_steps,
     window_draws,
     window_log_pvalues,
     without_twins,
 )
 from hsicscreen.nulls.pool import Counts
-from hsicscreen.nulls.tile import Scores
+from hsicscreen.nulls.tile import Scores, score_tile
 from hsicscreen.run import tasks
 from hsicscreen.run.job import BLOCK, CALIBRATION, DESCRIBED, DESIGN, SCORING, Job, load_sides
 from hsicscreen.run.pairset import Tile
@@ -52,7 +52,8 @@ class Contenders:
     #: Their places on the second side.
     traits: np.ndarray
     n_tests: np.ndarray
-    #: (traits, copies): the step of the best pair that each copy has in the trait's window.
+    #: The best of the `bare_steps` in each trait's window: its own, and (traits, copies).
+    best: np.ndarray
     draws: np.ndarray
     #: The best pair of each trait that has any, with x and y as the screen numbers them.
     rows: Columns
@@ -93,9 +94,11 @@ def find_leads(job: Job, run: Runner) -> None:
     call = partial(_contend, swath_test(job, None))
     batches = in_batches(run, _CONTENDERS, call, tiles, seconds + tasks.SECONDS_PER_TILE)
 
-    n_tests, draws, rows = np.zeros(count, int), np.zeros((count, COPIES), np.int32), []
+    (n_tests, best), draws = np.zeros((2, count), int), np.zeros((count, COPIES), np.int32)
+    rows: list[Columns] = []
     for found in (some for _, batch in run(dict(enumerate(batches))) for some in batch):
         n_tests[found.traits] += found.n_tests
+        best[found.traits] = np.maximum(best[found.traits], found.best)
         draws[found.traits] = np.maximum(draws[found.traits], found.draws)
         rows += [found.rows] if found.rows else []
     leads = _best(joined(rows)) if rows else {}
@@ -103,8 +106,8 @@ def find_leads(job: Job, run: Runner) -> None:
         traits, kinds = leads["y"] - first, job.scratch.load(DESCRIBED).kind[leads["y"]]
         leads |= {"n_tests": n_tests[traits], "window_step": np.empty(len(traits), np.int32)}
         for some in (kinds == kind for kind in np.unique(kinds)):
-            log_p = window_log_pvalues(leads["step"][some], draws[traits[some]])
-            leads["window_step"][some] = step_of(log_p)
+            log_p = window_log_pvalues(best[traits[some]], draws[traits[some]])
+            leads["window_step"][some] = np.minimum(step_of(log_p), leads["step"][some])
     job.scratch.save(_LEADS, leads)
 
 
@@ -170,11 +173,16 @@ def _contenders(swath: SwathTest, tile: Tile) -> Contenders:
     test = replace(swath.of_tile(tile, 0), resampling=None)
     blocks = load_sides(scratch, BLOCK, tile, test.design)
     (left, _), (right, ys) = cropped(*blocks)
-    traits, n_tests = first_y - swath.pairs.shape[0] + ys.astype(int), np.zeros(len(ys), int)
+    traits = first_y - swath.pairs.shape[0] + ys.astype(int)
+    (n_tests, best), calibration = (
+        np.zeros((2, len(ys)), int),
+        scratch.load(CALIBRATION, mapped=True),
+    )
     draws = _draws(scratch, left, right.windows, scratch.load(_KINDS)[traits], test.design)
 
     def strongest(part: Part, scores: Scores, steps: np.ndarray) -> np.ndarray:
         np.add.at(n_tests, part.y, np.count_nonzero(steps >= 0, axis=0))
+        np.maximum.at(best, part.y, bare_steps(scores, calibration).max(axis=0))
         z = np.where((steps >= 0) & (steps == steps.max(axis=0)), scores.winner.z, -np.inf)
         return (z > -np.inf) & (z == z.max(axis=0))
 
@@ -183,7 +191,7 @@ def _contenders(swath: SwathTest, tile: Tile) -> Contenders:
         rows = _best(rows)
         rows |= _slopes(blocks, rows, scratch.load(DESIGN.at(test.design), mapped=True))
         rows |= {"x": first_x + rows["x"].astype(int), "y": first_y + rows["y"].astype(int)}
-    return Contenders(traits, n_tests, draws, rows)
+    return Contenders(traits, n_tests, best, draws, rows)
 
 
 def _draws(
@@ -197,7 +205,7 @@ def _draws(
         own = inside[:, kinds == kind]
         xs = np.flatnonzero(own.any(axis=1))
         copies = scratch.load(_COPIES.at(kind, design), mapped=True)
-        steps = copy_steps(take(variants, xs), copies, scoring, calibration)
+        steps = bare_steps(score_tile(take(variants, xs), copies, scoring), calibration)
         draws[kinds == kind] = window_draws(steps, own[xs])
     return draws
 
