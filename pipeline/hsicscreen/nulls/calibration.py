@@ -23,6 +23,7 @@ class Method(IntEnum):
     PERMUTATION = 4
     BOOTSTRAP = 5
     UNTESTED = 6
+    BOUND = 7
 
 
 #: A class with fewer draws than this is thin, and its whole curve comes from its own pairs.

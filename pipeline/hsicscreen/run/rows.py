@@ -10,6 +10,7 @@ import numpy as np
 from hsicscreen.nulls.adjust import step_of
 from hsicscreen.nulls.calibration import Method
 from hsicscreen.nulls.classes import ABSENT, UNTESTED
+from hsicscreen.nulls.fours import lower_to_bounds
 from hsicscreen.nulls.pool import Counts
 from hsicscreen.nulls.pvalues import OwnTails, pooled_steps
 from hsicscreen.nulls.resampling import Resampling, resampled_pvalues
@@ -22,6 +23,7 @@ from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.effects import Pairs, effects
 from hsicscreen.statistic.factors import factors_of
 from hsicscreen.statistic.recipe import Recipe
+from hsicscreen.statistic.relations import RelatedDesign
 from hsicscreen.statistic.trimming import Part, parts_of
 from hsicscreen.statistic.windows import cropped
 from hsicscreen.store.scratch import Scratch
@@ -94,7 +96,7 @@ def tile_rows(test: TileTest, choose: Callable[[Part, Scores, np.ndarray], np.nd
     design, counts, found = test.scratch.load(DESIGN.at(test.design), mapped=True), [], []
     untested = []
     for part in parts_of(left, right, test.recipe, design):
-        scores, steps, methods = _test(test, part)
+        scores, steps, methods = _test(test, part, design)
         a, b = np.divmod(np.flatnonzero(steps == UNTESTED)[:_UNTESTED_NAMED], steps.shape[1])
         untested.append(np.column_stack([xs[part.x][a], ys[part.y][b], scores.n[a, b]]))
         counts.append(Counts.of(steps.ravel()).from_key(0))
@@ -162,7 +164,7 @@ def _estimates(
     return found
 
 
-def _test(test: TileTest, part: Part) -> tuple[Scores, np.ndarray, np.ndarray]:
+def _test(test: TileTest, part: Part, design: Design) -> tuple[Scores, np.ndarray, np.ndarray]:
     """Every pair's score, step and method."""
     left, right, own, scoring = part.left, part.right, test.own_tails, test.scratch.load(SCORING)
     scores = score_tile(left, right, scoring)
@@ -174,7 +176,10 @@ def _test(test: TileTest, part: Part) -> tuple[Scores, np.ndarray, np.ndarray]:
         scores.null_class[part.elsewhere] = ABSENT
     if test.resampling is None:
         calibration = test.scratch.load(CALIBRATION, mapped=True)
-        return told, *pooled_steps(left, right, scores, calibration, scoring, own)
+        found = pooled_steps(left, right, scores, calibration, scoring, own)
+        if design.basis is None and not isinstance(design, RelatedDesign):  # Raw values shuffle.
+            lower_to_bounds(left.raw, right.raw, design.strata, own.identity, *found)
+        return told, *found
     classes = scores.null_class
     pvalues = resampled_pvalues(left, right, classes >= 0, scoring, test.resampling, own.identity)
     method = Method.BOOTSTRAP if test.resampling.bootstrap else Method.PERMUTATION

@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 #: How a p-value was found. A method's code is its position here.
-METHODS = ("pool", "tail", "extrapolated", "floor", "permutation", "bootstrap", "untested")
+METHODS = ("pool", "tail", "extrapolated", "floor", "permutation", "bootstrap", "untested", "bound")
 
 #: Labelled matrices are written when neither side has more variables than this.
 MATRIX_LIMIT = 2000
