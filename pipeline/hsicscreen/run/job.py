@@ -76,6 +76,8 @@ class Job:
     #: The design that all chromosomes start from.
     design: Design
     relations: Relations
+    #: Under --missingness, a number that each indicator shares with its variable. They are no pair.
+    origins: np.ndarray | None
     genome: Genome
 
     @property
@@ -97,6 +99,17 @@ class Job:
         if not self.pairs.near:
             return list(self.pairs.blocks)
         return np.flatnonzero(self.pairs.tiles_of_blocks() > _FEW_TILES).tolist()
+
+    @property
+    def n_pairs(self) -> int:
+        """Those of `pairs`, less each variable with its own indicator."""
+        if self.origins is None:
+            return self.pairs.n_pairs
+        if not self.pairs.left_blocks:
+            return self.pairs.n_pairs - (len(self.origins) - len(np.unique(self.origins)))
+        return self.pairs.n_pairs - len(
+            np.intersect1d(*np.split(self.origins, self.pairs.shape[:1]))
+        )
 
     def budget(self) -> Budget:
         """Once the variables have their features."""

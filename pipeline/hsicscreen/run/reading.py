@@ -58,6 +58,7 @@ class Ingested:
             n_tests=pairs.n_pairs,
             design=self.design,
             relations=study.relations,
+            origins=_origins(kept),
             genome=self.genome,
         )
         job.prepare(kept["name"].tolist())
@@ -130,6 +131,12 @@ def resamples_warnings(job: Job) -> list[str]:
         f" {math.ceil((needed + 1) / (settings.resamples + 1)):,} must reach that together."
         f" Use --resamples {needed}, or --null pooled."
     ]
+
+
+def _origins(kept: Any) -> np.ndarray | None:
+    if "gaps_of" not in kept:
+        return None
+    return kept["gaps_of"].fillna(kept["name"]).factorize()[0].astype(np.int32)
 
 
 def _kept(study: Study) -> Any:

@@ -1,6 +1,6 @@
 """One real tile: test every pair, and estimate those that may be kept."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
@@ -67,6 +67,8 @@ class TileTest:
     top_k: int | None
     #: Under --top-k, what a pair must reach for each variable of either block.
     bars: list[np.ndarray] | None
+    #: `Job.origins`, of either block.
+    origins: list[np.ndarray] | None
 
 
 def screen_tile(test: TileTest) -> Screened:
@@ -95,7 +97,10 @@ def tile_rows(test: TileTest, choose: Callable[[Part, Scores, np.ndarray], np.nd
     (left, xs), (right, ys) = cropped(*load_sides(test.scratch, BLOCK, test.tile, test.design))
     design, counts, found = test.scratch.load(DESIGN.at(test.design), mapped=True), [], []
     untested = []
-    for part in parts_of(left, right, test.recipe, design):
+    parts = parts_of(left, right, test.recipe, design)
+    if test.origins:
+        parts = _without(parts, test.origins[0][xs, None] == test.origins[1][ys])
+    for part in parts:
         scores, steps, methods = _test(test, part, design)
         a, b = np.divmod(np.flatnonzero(steps == UNTESTED)[:_UNTESTED_NAMED], steps.shape[1])
         untested.append(np.column_stack([xs[part.x][a], ys[part.y][b], scores.n[a, b]]))
@@ -113,6 +118,12 @@ def tile_rows(test: TileTest, choose: Callable[[Part, Scores, np.ndarray], np.nd
         found = [{name: column[order] for name, column in rows.items()}]
     total = Counts.sum(counts) if counts[1:] else counts[0]
     return Screened(total, found[0] if found else {}, first_few(untested))
+
+
+def _without(parts: Iterator[Part], is_no_pair: np.ndarray) -> Iterator[Part]:
+    for part in parts:
+        absent = is_no_pair[np.ix_(part.x, part.y)]
+        yield replace(part, elsewhere=absent if part.elsewhere is None else absent | part.elsewhere)
 
 
 def _kept(

@@ -126,7 +126,7 @@ def _run_stages(job: Job, workers: Workers, progress: Progress) -> None:
 def _record_job(manifest: Manifest, job: Job, ingested: Ingested) -> None:
     study, design = ingested.study, ingested.design
     manifest.n_samples, manifest.n_variables = study.n_samples, job.pairs.n_variables
-    manifest.n_left, manifest.n_pairs = study.n_left, job.pairs.n_pairs
+    manifest.n_left, manifest.n_pairs = study.n_left, job.n_pairs
     manifest.notes, manifest.read_as = list(study.notes), list(study.read_as)
     manifest.covariates, manifest.sampling = list(study.covariate_names), study.sampling
     manifest.gap_leaks = [GapLeak(variable=x, target=y, r2=r2) for x, y, r2 in study.leaks]

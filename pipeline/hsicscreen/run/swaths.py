@@ -69,6 +69,8 @@ class SwathTest:
     tile_test: Callable[..., TileTest]
     #: Under --top-k, what a pair must reach for each variable.
     bars: Key[np.ndarray] | None
+    #: See `Job.origins`.
+    origins: np.ndarray | None
 
     def test(self, swath: np.ndarray) -> Tested:
         ledger, counts, untested = swath.copy(), [], []
@@ -100,6 +102,9 @@ class SwathTest:
             cut=cut,
             own_tails=self.checking.own_tails(tile, int(self.pairs.pairs_in(tile))),
             bars=[self._bars[block] for block in tile] if self.bars else None,
+            origins=None
+            if self.origins is None
+            else [self.origins[self.pairs.span(k)] for k in tile],
         )
 
     @cached_property

@@ -125,7 +125,7 @@ def swath_test(job: Job, bars: Key[np.ndarray] | None) -> SwathTest:
         min_samples=settings.min_samples,
         top_k=settings.top_k,
     )
-    return SwathTest(job.scratch, job.pairs, job.budget().checking, tile_test, bars)
+    return SwathTest(job.scratch, job.pairs, job.budget().checking, tile_test, bars, job.origins)
 
 
 def _swath_tasks(job: Job, run: Runner, ledger: np.ndarray, cut: int) -> list[Task[Tested]]:

@@ -73,6 +73,7 @@ def _miniature(job: Job, values: np.ndarray, n_left: int, variables: np.ndarray)
         values=_InMemory(values),
         categorical=job.categorical[variables],
         windows=0 * job.windows[variables],  # They all meet.
+        origins=None,
         genome=job.genome.of_variables(variables),
     )
 
