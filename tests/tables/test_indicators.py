@@ -71,4 +71,4 @@ def test_an_indicator_is_tested_and_shown_like_any_variable(gappy):
     assert {*zip(top.x, top.y, strict=True)} == {("y", "x:missing"), ("z", "note:missing")}
     assert len(result.pairs()) == result.manifest.n_pairs == result.manifest.n_tests == 9
     assert ((result.values("x:missing")["x:missing"] == "True") == gappy.x.isna()).all()
-    assert result.plot.pair("y", "x:missing") is not None
+    assert result.plot.pair("y", "x:missing", color="note:missing") is not None

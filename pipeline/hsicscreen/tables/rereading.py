@@ -42,7 +42,7 @@ def reread(
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         inputs = open_inputs(table, settings, Path(scratch))
         for side in (*inputs.sides, *inputs.indicators):
-            asked = side.where(pd.Index(side.names, dtype=object).isin(names))
+            asked = side.where(pd.Index(side.names, dtype=object).isin([*names, color]))
             values = (each for batch in side.view.batches(asked.positions) for each in _raw(batch))
             columns.update(zip(asked.names, values, strict=True))
         if absent := [name for name in names if name not in columns]:
@@ -55,9 +55,11 @@ def reread(
                 look_up_one("time", name, views)
             )
             time = (pd.to_datetime(time, unit="s") if is_dated else time).rename(name)
-        shown = (
-            None if color is None else _shown(look_up_one("color", color, views))[design.is_kept]
-        )
+        shown = None
+        if any(color in indicators.names for indicators in inputs.indicators):
+            shown = pd.Series(columns[str(color)], name=color)
+        elif color is not None:
+            shown = _shown(look_up_one("color", color, views))[design.is_kept]
     frame = pd.DataFrame({name: columns[name] for name in names})
     return Reread(frame, design, time, None if shown is None else shown.reset_index(drop=True))
 
