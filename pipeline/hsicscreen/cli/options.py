@@ -89,7 +89,7 @@ class SettingsCommand(click.Command):
 def _flag(name: str, field: "FieldInfo") -> click.Option:
     """Values stay text: the model parses them, with the same messages as for a config file."""
     flag = name.replace("_", "-")
-    if field.annotation is bool:
+    if field.annotation in (bool, bool | None):
         return click.Option([f"--{flag}/--no-{flag}"], help=_help(field), default=None)
     return click.Option(
         [f"--{flag}"],

@@ -22,6 +22,7 @@ from hsicscreen.statistic.bands import KEPT_SAMPLES, STRIP_FEATURES
 from hsicscreen.statistic.footprint import Bytes
 from hsicscreen.statistic.integers import MOST_SAMPLES
 from hsicscreen.statistic.relations import KINSHIP_BATCH
+from hsicscreen.statistic.responses import MOST_COLUMNS
 
 Terms = dict[str, float]
 
@@ -29,6 +30,8 @@ Terms = dict[str, float]
 _WORKSPACE = 60 * 10**6
 #: For each pair of a tile: to test it, with gaps, to pool and to keep it.
 _TEST, _GAPS, _POOL, _KEEP = 26, 50, 30, 80
+#: For r2: each pair that is kept, each value of its variables, and each sample of one pair.
+_R2_PAIR, _R2_VALUE, _R2_SAMPLE = 60, 8, 150
 #: And with strata or covariates, for each view.
 _ADJUSTED = 4
 #: For each value of a tile's side, and of a shard's; for each feature of a pair, and in a tail.
@@ -130,8 +133,16 @@ def testing(job: Job, kept_share: float) -> Terms:
         "resampled features": _resampled(job),
         "scores": pairs * _pair_bytes(job),
         "estimates": min(pairs, job.pairs.n_pairs) * keeping,
+        "r2": job.settings.has_r2 * _r2_bytes(job, kept_share, factored),
     }
     return max(tile, _merging(job), key=lambda terms: sum(terms.values()))
+
+
+def _r2_bytes(job: Job, kept_share: float, variables_share: float) -> float:
+    pairs = kept_share * min(math.prod(job.pairs.widest), job.pairs.n_pairs)
+    variables = variables_share * sum(job.pairs.widest)
+    classes = job.recipe.adjusts * MOST_COLUMNS * min(job.categorical.sum(), variables)
+    return _R2_PAIR * pairs + job.n_samples * (_R2_VALUE * (variables + classes) + _R2_SAMPLE)
 
 
 def _merging(job: Job) -> Terms:

@@ -13,7 +13,7 @@ from hsicscreen.nulls.adjust import pvalue_of
 from hsicscreen.run.job import DESCRIBED, NAMES, Job
 from hsicscreen.run.pairset import PairSet
 from hsicscreen.run.rows import Columns, joined
-from hsicscreen.run.strongest import clears
+from hsicscreen.run.strongest import clears, strength_of
 from hsicscreen.run.swaths import bundles_of, numbered_rows
 from hsicscreen.run.tasks import Runner, Task
 from hsicscreen.run.tiling import LEDGER, OUTCOME, Outcome, restore_bundles
@@ -42,7 +42,7 @@ def write_pairs(job: Job, run: Runner) -> None:
     scratch, settings, recipe = job.scratch, job.settings, job.recipe
     is_bounded = recipe.kernel.family.has_bandwidth
     schema = pairs_schema(
-        exact=recipe.exact, bounded_kernel=is_bounded, multiscale=recipe.multiscale
+        exact=recipe.exact, bounded_kernel=is_bounded, multiscale=recipe.multiscale, r2=settings.has_r2
     )
     schema = schema.with_metadata({"estimator": settings.estimator, "kernel": recipe.kernel.name})
     parts, tasks = _parts(scratch.load(LEDGER)), {}
@@ -152,7 +152,7 @@ def _published(scratch: Scratch, pairs: PairSet, ledger: np.ndarray, outcome: Ou
 def _chosen(rows: Columns, cut: int, bars: np.ndarray | None) -> Columns:
     chosen = rows["step"] >= cut
     if bars is not None:
-        chosen &= clears(rows["x"], rows["y"], rows["nhsic"], bars[rows["x"]], bars[rows["y"]])
+        chosen &= clears(rows["x"], rows["y"], strength_of(rows), bars[rows["x"]], bars[rows["y"]])
     if chosen.all():
         return rows
     places = np.flatnonzero(chosen)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsicscreen.nulls.adjust import step_of
+from hsicscreen.nulls.adjust import pvalue_of, step_of
 from hsicscreen.nulls.calibration import Method
 from hsicscreen.nulls.classes import ABSENT, UNTESTED
 from hsicscreen.nulls.fours import lower_to_bounds
@@ -17,15 +17,17 @@ from hsicscreen.nulls.resampling import Resampling, resampled_pvalues
 from hsicscreen.nulls.tile import Scores, score_tile
 from hsicscreen.run.job import BLOCK, CALIBRATION, DESIGN, FACTORS, SCORING, load_sides
 from hsicscreen.run.pairset import Tile
-from hsicscreen.run.strongest import contenders
+from hsicscreen.run.strongest import contenders, strength_of
 from hsicscreen.statistic.blocks import Block, Factors, take
 from hsicscreen.statistic.design import Design
+from hsicscreen.statistic.direction import r2_of
 from hsicscreen.statistic.effects import Pairs, effects
 from hsicscreen.statistic.factors import factors_of
 from hsicscreen.statistic.recipe import Recipe
 from hsicscreen.statistic.relations import RelatedDesign
 from hsicscreen.statistic.trimming import Part, parts_of
 from hsicscreen.statistic.windows import cropped
+from hsicscreen.store.schema import determination
 from hsicscreen.store.scratch import Scratch
 
 #: Columns of equal length: those of `pairs/`, with x and y as places in their blocks, and the
@@ -65,6 +67,8 @@ class TileTest:
     factored: frozenset[int]
     min_samples: int
     top_k: int | None
+    has_r2: bool
+    ranks_by_r2: bool
     #: Under --top-k, what a pair must reach for each variable of either block.
     bars: list[np.ndarray] | None
     #: `Job.origins`, of either block.
@@ -74,8 +78,10 @@ class TileTest:
 def screen_tile(test: TileTest) -> Screened:
     """With the rows that may be published."""
     counts, rows, untested = tile_rows(test, lambda _part, _scores, steps: steps >= test.cut)
+    if rows and test.ranks_by_r2:
+        rows["strength"] = determination(rows["r2_y"], pvalue_of(rows["step"].clip(0)))
     if rows and test.bars and test.top_k:
-        chosen = contenders(rows["x"], rows["y"], rows["nhsic"], test.bars, test.top_k)
+        chosen = contenders(rows["x"], rows["y"], strength_of(rows), test.bars, test.top_k)
         rows = {name: column[chosen] for name, column in rows.items()}
     return Screened(counts, rows, untested)
 
@@ -167,6 +173,8 @@ def _estimates(
 
     (left, x), (right, y) = factors(0, part.left, rows["x"]), factors(1, part.right, rows["y"])
     found = effects(left, right, Pairs(x, y, rows["n"]), test.unbiased, design) | {"z": rows["z"]}
+    if test.has_r2:
+        found |= r2_of(part.left, part.right, rows["x"], rows["y"], design, test.recipe.exact)
     if test.cut == KEEP_ALL and (untested := rows["step"] < 0).any():
         for values in found.values():
             values[untested] = np.nan

@@ -158,6 +158,7 @@ def _manifest(tables: dict[str, Any], settings: Settings) -> Manifest:
         settings=settings.recorded(),
         estimator=settings.estimator,
         seed=settings.seed,
+        has_r2=settings.has_r2,
         inputs={
             role: Input(
                 path=str(table) if isinstance(table, Location) else None,

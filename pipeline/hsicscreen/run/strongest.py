@@ -10,6 +10,11 @@ from hsicscreen.statistic.compiled import bare
 NO_BAR = np.iinfo(np.int64).min
 
 
+def strength_of(rows: dict[str, np.ndarray]) -> np.ndarray:
+    """What ranks some rows: nhsic, unless they have a strength of their own."""
+    return rows.get("strength", rows["nhsic"])
+
+
 @dataclass(frozen=True)
 class Strongest:
     """The best K seen so far for a run of variables. Any order of rows ends with the same."""
@@ -22,10 +27,10 @@ class Strongest:
     def none(cls, variables: range, k: int) -> "Strongest":
         return cls(variables.start, np.full((len(variables), k), NO_BAR))
 
-    def add(self, x: np.ndarray, y: np.ndarray, nhsic: np.ndarray) -> None:
+    def add(self, x: np.ndarray, y: np.ndarray, strength: np.ndarray) -> None:
         """Offer each pair to those of its variables that are here."""
         for variables, partners in (x, y), (y, x):
-            _offer(self.keys, variables.astype(np.int64) - self.first, _keys(nhsic, partners))
+            _offer(self.keys, variables.astype(np.int64) - self.first, _keys(strength, partners))
 
     @property
     def bars(self) -> np.ndarray:
@@ -57,34 +62,34 @@ def _offer(heaps: np.ndarray, places: np.ndarray, keys: np.ndarray) -> None:
 
 
 def clears(
-    x: np.ndarray, y: np.ndarray, nhsic: np.ndarray, bar_x: np.ndarray, bar_y: np.ndarray
+    x: np.ndarray, y: np.ndarray, strength: np.ndarray, bar_x: np.ndarray, bar_y: np.ndarray
 ) -> np.ndarray:
     """Whether each pair reaches the bar of either of its variables."""
-    return (_keys(nhsic, y) >= bar_x) | (_keys(nhsic, x) >= bar_y)
+    return (_keys(strength, y) >= bar_x) | (_keys(strength, x) >= bar_y)
 
 
 def contenders(
-    x: np.ndarray, y: np.ndarray, nhsic: np.ndarray, bars: list[np.ndarray], k: int
+    x: np.ndarray, y: np.ndarray, strength: np.ndarray, bars: list[np.ndarray], k: int
 ) -> np.ndarray:
     """The rows of a tile that may be among the best K of either variable."""
-    strengths = np.full((len(bars[0]), len(bars[1])), NO_BAR >> 32, np.int32)
-    strengths[x, y] = np.where(np.isnan(nhsic), NO_BAR >> 32, _ordered(nhsic))
-    chosen = np.zeros(strengths.shape, bool)
-    for bar, matrix, out in zip(bars, (strengths, strengths.T), (chosen, chosen.T), strict=True):
+    ordered = np.full((len(bars[0]), len(bars[1])), NO_BAR >> 32, np.int32)
+    ordered[x, y] = np.where(np.isnan(strength), NO_BAR >> 32, _ordered(strength))
+    chosen = np.zeros(ordered.shape, bool)
+    for bar, matrix, out in zip(bars, (ordered, ordered.T), (chosen, chosen.T), strict=True):
         least = (bar >> 32).astype(np.int32)
         unknown = np.flatnonzero(bar == NO_BAR)
         if len(unknown) and matrix.shape[1] > k:
             least[unknown] = np.partition(matrix[unknown], -k, axis=1)[:, -k]
         out |= matrix >= least[:, None]
-    return np.flatnonzero(chosen[x, y] & ~np.isnan(nhsic))
+    return np.flatnonzero(chosen[x, y] & ~np.isnan(strength))
 
 
-def _ordered(nhsic: np.ndarray) -> np.ndarray:
+def _ordered(strength: np.ndarray) -> np.ndarray:
     """Integers in the order of the values."""
-    bits = nhsic.astype(np.float32, copy=False).view(np.int32)
+    bits = strength.astype(np.float32, copy=False).view(np.int32)
     return bits ^ ((bits >> 31) & 0x7FFFFFFF)
 
 
-def _keys(nhsic: np.ndarray, partner: np.ndarray) -> np.ndarray:
+def _keys(strength: np.ndarray, partner: np.ndarray) -> np.ndarray:
     """Strength, with ties going to the earlier partner."""
-    return (_ordered(nhsic).astype(np.int64) << 32) + (2**32 - 1 - partner.astype(np.int64))
+    return (_ordered(strength).astype(np.int64) << 32) + (2**32 - 1 - partner.astype(np.int64))

@@ -14,7 +14,7 @@ from hsicscreen.run.budget import typical_effort
 from hsicscreen.run.job import CALIBRATION, FACTOR_BYTES, PILOT, Job
 from hsicscreen.run.pairset import LANE_BLOCKS, PairSet
 from hsicscreen.run.rows import KEEP_ALL, TileTest
-from hsicscreen.run.strongest import NO_BAR, Strongest
+from hsicscreen.run.strongest import NO_BAR, Strongest, strength_of
 from hsicscreen.run.swaths import (
     Bundle,
     SwathTest,
@@ -124,6 +124,8 @@ def swath_test(job: Job, bars: Key[np.ndarray] | None) -> SwathTest:
         factored=frozenset(job.blocks_worth_factoring if job.scratch.has(FACTOR_BYTES) else ()),
         min_samples=settings.min_samples,
         top_k=settings.top_k,
+        has_r2=settings.has_r2,
+        ranks_by_r2=settings.ranks_by_r2,
     )
     return SwathTest(job.scratch, job.pairs, job.budget().checking, tile_test, bars, job.origins)
 
@@ -214,7 +216,7 @@ def _merge(
     best = scratch.load(before) if before else Strongest.none(variables, k)
     for key in bundles:
         for _, rows in numbered_rows(scratch, pairs, key):
-            best.add(rows["x"], rows["y"], rows["nhsic"])
+            best.add(rows["x"], rows["y"], strength_of(rows))
     scratch.save(after, best)
     tiles = np.sort(pairs.block_of(best.pairs()), axis=1)
     return Standing(best.bars.copy(), Counts(*np.unique(pairs.code(tiles), return_counts=True)))

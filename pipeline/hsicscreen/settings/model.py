@@ -47,6 +47,15 @@ class Settings(Resources, Testing, Reading):
             raise ValueError(conflict)
         return self
 
+    @property
+    def has_r2(self) -> bool:
+        return bool(self.target) if self.r2 is None else self.r2
+
+    @property
+    def ranks_by_r2(self) -> bool:
+        """Whether a pair's strength is how far x determines y, and not its nhsic."""
+        return self.has_r2 and bool(self.target)
+
     def conflict_with(self, adjustment: str) -> str | None:
         """Why the estimator or the null cannot serve for samples that are adjusted, if so."""
         if self.estimator == "unbiased":

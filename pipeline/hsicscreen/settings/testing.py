@@ -39,6 +39,9 @@ class Testing(Group):
         "biased", description="What hsic and nhsic hold."
     )
     exact: bool = Field(False, description="float64 at full rank; else nhsic is within 1e-3.")
+    r2: bool | None = Field(
+        None, description="Add r2_y and r2_x: how far each determines the other. On with --target."
+    )
     null: Literal["pooled", "permutation", "bootstrap"] = Field(
         "pooled", description="The last two resample each pair on its own."
     )
@@ -53,6 +56,9 @@ class Testing(Group):
     )
     max_q: float | None = Field(None, gt=0, le=1, description="Keep only rows with q <= this.")
     top_k: int | None = Field(
-        None, ge=1, description="Keep a pair that is among either variable's K largest nhsic."
+        None,
+        ge=1,
+        description="Keep a pair that is among either variable's K largest nhsic, or r2_y with"
+        " --target.",
     )
     seed: int = Field(0, ge=0, description="The same seed gives the same rows.")

@@ -49,7 +49,7 @@ class Batch(NamedTuple):
         is_curved, curves = np.zeros(len(raw), bool), np.empty((0, 0, design.n))
         if design.has_several_covariates:
             is_curved, curves = design.own_curves(raw.of_samples(raw.linear[:, None, 1:, 1])[:, 0])
-            curves = _orthonormal(_removed(curves, raw.rows[is_curved] == 0, design))
+            curves = _orthonormal(removed(curves, raw.rows[is_curved] == 0, design))
         return cls(raw, residual, design, is_curved, curves)
 
     @property
@@ -88,7 +88,7 @@ class Batch(NamedTuple):
 
     def remove(self, features: np.ndarray) -> np.ndarray:
         """Adjust features of the samples, each variable among those where it is observed."""
-        features = _removed(features, self.raw.rows == 0, self.design)
+        features = removed(features, self.raw.rows == 0, self.design)
         if len(self.curves):
             features[self.is_curved] -= features[self.is_curved] @ self.curves.mT @ self.curves
         return features
@@ -134,12 +134,17 @@ def _fit(raw: Tallies, design: Design) -> np.ndarray:
     fit &= np.abs(raw.levels).max(axis=1, initial=0) < _LARGEST
     if not design.adjusts:
         return fit & (raw.commonest > 1)
+    return fit & has_few_gaps(raw.n, design) & ((raw.n == design.n) | ~raw.is_continuous)
+
+
+def has_few_gaps(observed: np.ndarray, design: Design) -> np.ndarray:
+    """Which variables, observed at so many samples, `removed` can take."""
     spare = design.freedom - (0 if design.basis is None else len(design.basis))
-    most = np.where(raw.is_continuous, 0, min(_MOST_MISSING_SHARE * spare, _MOST_MISSING))
-    return fit & (design.n - raw.n <= most) & (not design.is_exhausted)
+    most = min(_MOST_MISSING_SHARE * spare, _MOST_MISSING)
+    return (design.n - observed <= most) & (not design.is_exhausted)
 
 
-def _removed(features: np.ndarray, missing: np.ndarray, design: Design) -> np.ndarray:
+def removed(features: np.ndarray, missing: np.ndarray, design: Design) -> np.ndarray:
     """`Design.remove` among the samples that are not `missing`, of (variables, samples).
 
     Gaps are filled with the values that leave no residual there (Yates, 1933), so they have no

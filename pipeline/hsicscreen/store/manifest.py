@@ -78,6 +78,8 @@ class Manifest(BaseModel):
     #: Under --cis with two sides: the traits that were tested, and those that are discoveries.
     n_leads: int | None = None
     n_lead_discoveries: int | None = None
+    #: Whether pairs have `r2_y` and `r2_x`. Formats 1 and 2 have neither.
+    has_r2: bool = False
     #: Strongest first.
     gap_leaks: list[GapLeak] = []
     #: The first few of the pairs that could not be tested.
@@ -119,6 +121,11 @@ class Manifest(BaseModel):
     @property
     def is_whole(self) -> bool:
         return self.state == "complete" or self.is_publishing
+
+    @property
+    def ranks_by_r2(self) -> bool:
+        """See `Settings.ranks_by_r2`."""
+        return self.has_r2 and bool(self.settings.get("target"))
 
     @property
     def has_views(self) -> bool:

@@ -1,5 +1,6 @@
 """The columns of `pairs/`, declared once."""
 
+import numpy as np
 import pyarrow as pa
 
 #: How a p-value was found. A method's code is its position here.
@@ -10,7 +11,12 @@ MATRIX_LIMIT = 2000
 MATRIX_COLUMNS = ("nhsic", "qvalue")
 
 
-def pairs_schema(*, exact: bool, bounded_kernel: bool, multiscale: bool) -> pa.Schema:
+def determination(r2_y: np.ndarray, pvalue: np.ndarray | float = 0.0) -> np.ndarray:
+    """What ranks a target's features: `r2_y` and, where that is 0, the smaller p-value."""
+    return np.where(r2_y == 0, -pvalue, r2_y)
+
+
+def pairs_schema(*, exact: bool, bounded_kernel: bool, multiscale: bool, r2: bool) -> pa.Schema:
     """The schema as readers see it. `hsic` of an unbounded kernel can overflow float32."""
     real = pa.float64() if exact else pa.float32()
     return pa.schema(
@@ -27,5 +33,6 @@ def pairs_schema(*, exact: bool, bounded_kernel: bool, multiscale: bool) -> pa.S
             ("spearman", real),
             ("method", pa.string()),
             *([("scale", pa.string())] if multiscale else []),
+            *([("r2_y", real), ("r2_x", real)] if r2 else []),
         ]
     )
