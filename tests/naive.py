@@ -111,3 +111,15 @@ def relative_spread(a, b):
         whole *= (n - 1) * np.vdot(k, k) - 1
         diagonal *= n * (n + 1) * (k.diagonal() ** 2).sum() - (n - 1) * (1 + 2 * np.vdot(k, k))
     return (n - 1) * np.sqrt(whole + diagonal)
+
+
+def share_explained(basis, y):
+    """The share of y's variance that the columns of `basis` explain, no sample predicting itself.
+
+    `y` is (samples, columns). Each sample is predicted by least squares on all the others.
+    """
+    y, n = y - y.mean(axis=0), len(y)
+    predicted = [
+        basis[i] @ np.linalg.lstsq(np.delete(basis, i, 0), np.delete(y, i, 0))[0] for i in range(n)
+    ]
+    return 1 - (n - 1) / n * np.sum(y * (y - predicted)) / np.sum(y * y)

@@ -1,10 +1,8 @@
-import base64
 import json
 import os
 import re
 import shutil
 import subprocess
-from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,32 +11,9 @@ import pytest
 
 import hsicscreen
 from hsicscreen.results.methods import methods_paragraph
+from pages import Page, read
 
 NAMES = {"<u>a</u>", "$x_1$", "=1+1", "基因"}
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.texts, self.links = set(), [], []
-        self.feed(html)
-        self.text = " ".join(" ".join(self.texts).split())
-        self.pictures = [
-            base64.b64decode(link.partition(",")[2]).decode()
-            for link in self.links
-            if link.startswith("data:image/svg")
-        ]
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.add(tag)
-        self.links += [value for name, value in attrs if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.texts.append(data)
-
-
-def read(path):
-    return Page(path.read_text(encoding="utf-8"))
 
 
 @pytest.fixture(scope="module")

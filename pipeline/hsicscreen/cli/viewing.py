@@ -18,7 +18,7 @@ _EXPORTS = {
     "nodes": (".csv", _SELECTION),
     "graphml": (".graphml", _SELECTION),
     "matrix": (".csv", ("column", "involving")),
-    "groups": (".csv", ("min_nhsic",)),
+    "groups": (".csv", ("min_nhsic", "min_r2")),
     "leads": (".csv", ("max_q",)),
 }
 
@@ -125,6 +125,7 @@ def report(
 @click.option("-o", "--out", metavar="FILE", help="By default edges.csv and so on.")
 @click.option("-n", type=int, help="Only the n strongest pairs.")
 @_selection
+@click.option("--min-r2", type=float, help="Group variables that another explains this much of.")
 @click.option("--column", help="What the matrix holds; by default nhsic.")
 @_overwrite
 @storage_options
@@ -137,7 +138,7 @@ def export(
     edges, nodes  tables for Cytoscape
     graphml       the same network in one file
     matrix        one column of all pairs, or of those among each --variable
-    groups        redundant variables, alike to --min-nhsic (by default 0.8)
+    groups        redundant variables, alike to --min-nhsic (by default 0.8) or --min-r2
     leads         under --cis, each trait's best variant: all, or up to --max-q
 
     Tables are CSV, TSV or Parquet, as FILE's suffix says.

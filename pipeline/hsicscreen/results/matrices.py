@@ -1,4 +1,4 @@
-"""Pairs in long form to labelled matrices, and to groups of redundant variables."""
+"""Pairs in long form to labelled matrices."""
 
 from collections.abc import Iterable
 
@@ -9,12 +9,13 @@ import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
 from hsicscreen.results.stored import Names, StoredScreen
+from hsicscreen.store.schema import MIRRORED
 
 #: 20,000 variables a side, which is 1.6 GB in float32.
 MAX_CELLS = 20_000**2
 
 #: Columns in which a variable scores 1 against itself.
-UNIT_DIAGONAL = ("nhsic", "pearson", "spearman")
+UNIT_DIAGONAL = ("nhsic", "pearson", "spearman", *MIRRORED)
 
 
 def positions(names: pa.Array, among: Iterable[str]) -> np.ndarray:
@@ -27,7 +28,8 @@ def spread(
 ) -> pd.DataFrame:
     """One column of the pairs as a labelled matrix, NaN where there is no pair."""
     rows, columns = _labels(stored, variables, against)
-    batches = stored.rows(["x", "y", column], involving=rows, among=columns)
+    both = {"xy": column, "yx": MIRRORED.get(column, column)}
+    batches = stored.rows(["x", "y", *dict.fromkeys(both.values())], involving=rows, among=columns)
     if len(rows) * len(columns) > MAX_CELLS:
         raise InputError(
             f"A {len(rows):,} × {len(columns):,} matrix is too large to hold (the limit is"
@@ -36,14 +38,14 @@ def spread(
     dtype = np.result_type(batches.schema.field(column).type.to_pandas_dtype(), np.float32)
     cells = np.full((len(rows), len(columns)), np.nan, dtype)
     for batch in batches:
-        values = np.asarray(batch[column])
-        for down, across in ("xy", "yx"):
+        for (down, across), name in both.items():
+            values = np.asarray(batch[name])
             i, j = positions(batch[down], rows), positions(batch[across], columns)
             inside = (i >= 0) & (j >= 0)
             cells[i[inside], j[inside]] = values[inside]
     matrix = pd.DataFrame(cells, pd.Index(rows, name="variable"), columns, copy=False)
     if column in UNIT_DIAGONAL:
-        own = stored.kept["name"][~stored.unordered | (column == "nhsic")]
+        own = stored.kept["name"][~stored.unordered | (column in ("nhsic", *MIRRORED))]
         own = matrix.index.intersection(matrix.columns).intersection(own)
         cells[matrix.index.get_indexer(own), matrix.columns.get_indexer(own)] = 1
     return matrix
@@ -61,31 +63,3 @@ def _labels(
         [name for name, number in asked.items() if number in side.index] or side.tolist()
         for side in (names[:n_left], names[n_left:])
     ]
-
-
-def clump(batches: Iterable[pa.RecordBatch], names: list[str]) -> pd.DataFrame:
-    """Group linked variables around representatives, the best linked first.
-
-    Every member is linked to its representative. Connected components would also join variables
-    that share nothing but a chain of neighbours, as markers along a chromosome do.
-    """
-    from scipy.sparse import csr_array
-
-    links = csr_array((len(names), len(names)), dtype=np.float32)
-    for batch in batches:
-        ends = positions(batch["x"], names), positions(batch["y"], names)
-        links += csr_array((np.asarray(batch["nhsic"]), ends), shape=links.shape)
-    links += links.T
-    free = np.diff(links.indptr) > 0
-    members = []
-    for centre in np.argsort(-links.sum(axis=1), kind="stable"):
-        span = slice(links.indptr[centre], links.indptr[centre + 1])
-        joining = free[links.indices[span]]
-        if free[centre] and joining.any():
-            group = [centre, *links.indices[span][joining]]
-            strengths = [1.0, *links.data[span][joining]]
-            free[group] = False
-            members += [(names[i], names[centre], s) for i, s in zip(group, strengths, strict=True)]
-    groups = pd.DataFrame(members, columns=["name", "representative", "nhsic"])
-    groups.insert(0, "group", pd.factorize(groups["representative"])[0] + 1)
-    return groups.astype({"nhsic": "float32"})

@@ -29,6 +29,12 @@ _NULLS = {
     "permutation": "up to {resamples:,} permutations of each pair",
     "bootstrap": "up to {resamples:,} independent bootstrap resamples of each pair's two variables",
 }
+_R2 = (
+    "The share of a variable's variance that another explains (r²) was estimated without any"
+    " sample predicting itself, from the best of a line, a step and bins of doubling size, or from"
+    " the levels of a category, and was shrunk to zero within the reach of chance. Values were"
+    " first winsorised at five standard deviations."
+)
 _FROM_GENOTYPES = "kinship from the genotypes, leaving out the tested chromosome"
 _ADJUSTMENTS = {"bh": "Benjamini and Hochberg (1995)", "by": "Benjamini and Yekutieli (2001)"}
 
@@ -58,6 +64,7 @@ def methods_paragraph(manifest: Manifest, kept: pd.DataFrame) -> str:
         f"Effect sizes are normalised HSIC from the {manifest.estimator} estimator, computed"
         f" {'at full rank' if settings['exact'] else 'from low-rank kernel factors'}.",
         manifest.has_views and f"For these, numeric variables were {kernel}.",
+        manifest.has_r2 and _R2,
         f"P-values compare the {'test' if manifest.has_views else 'biased'} statistic with"
         f" {_NULLS[settings['null']].format(**settings)} (seed {manifest.seed}).",
         f"They were adjusted over all tests by the method of {_ADJUSTMENTS[settings['adjust']]},"

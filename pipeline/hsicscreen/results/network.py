@@ -57,6 +57,8 @@ def graph(edges: Iterable[pa.RecordBatch], kept: pd.DataFrame) -> "networkx.Grap
     for batch in batches:
         for row in batch.to_pylist():
             x, y = row.pop("x"), row.pop("y")
+            if "r2_y" in row:  # An edge has no direction of its own.
+                row["r2_y_from"] = x
             network.add_edge(x, y, weight=row["nhsic"], **_known(row))
     return network
 

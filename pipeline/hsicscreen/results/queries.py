@@ -4,24 +4,31 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from hsicscreen.errors import InputError
 from hsicscreen.files import Location, PathOrUrl
 from hsicscreen.results.fragility import fragile
+from hsicscreen.results.groups import clump, fresh_links, stored_links
 from hsicscreen.results.loci import GenomeScan, genomic_lambda
-from hsicscreen.results.matrices import clump, spread
+from hsicscreen.results.matrices import spread
 from hsicscreen.results.network import graph
 from hsicscreen.results.nonlinear import excess
 from hsicscreen.results.scan import scan
 from hsicscreen.results.stored import Names, StoredScreen, row_count
+from hsicscreen.results.targets import leaks_of, targets_of
 from hsicscreen.results.values import RawValues, Tables
 from hsicscreen.results.varp import varp_matrices
+from hsicscreen.store.schema import MIRRORED
 
 if TYPE_CHECKING:
     import networkx
 
     from hsicscreen.results.tested import Tested
+
+#: The best features of a target, among which redundant ones are looked for.
+GROUPED_FEATURES = 30
 
 
 class Queries:
@@ -71,6 +78,22 @@ class Queries:
     def genome_scan(self) -> GenomeScan | None:
         """The places of its variants, if it sets variants against traits."""
         return GenomeScan.of(self.stored)
+
+    @cached_property
+    def targets(self) -> list[str]:
+        """The variables of `target`, or the only one of `against`."""
+        return targets_of(self.stored)
+
+    def leaks(self) -> pd.DataFrame:
+        """The features that give a target away, strongest first.
+
+        Returns
+        -------
+        DataFrame
+            The feature `x`, the target `y`, `through` and `r2`. Through "values", `r2` is an `r2_y`
+            of 0.9 or more. Through "gaps", it is the share of being missing that y explains.
+        """
+        return self.stored.labels.beside(leaks_of(self.stored), x_label="x", y_label="y")
 
     def leads(self) -> pd.DataFrame:
         """Under `cis`, a row for each trait: its best variant, and the p-value of its window.
@@ -133,7 +156,7 @@ class Queries:
         max_q: float | None = None,
         min_nhsic: float | None = None,
     ) -> pd.DataFrame:
-        """One variable's pairs, by falling `nhsic`.
+        """One variable's pairs, by falling `nhsic` or, against a target, `r2_y`.
 
         Parameters
         ----------
@@ -146,12 +169,18 @@ class Queries:
         Returns
         -------
         DataFrame
-            The columns of `pairs`, with `partner` and any `label` in place of `x` and `y`.
+            The columns of `pairs`, with `partner` and any `label` in place of `x` and `y`. The
+            partner counts as x, so `r2_y` is the share of `variable` that it explains.
         """
         rows = self.pairs([variable], max_q=max_q, min_nhsic=min_nhsic)
+        rows = rows.iloc[np.argsort(-self.stored.ranking.of(rows), kind="stable")]
+        rows = rows.reset_index(drop=True)
         x, y = rows.pop("x"), rows.pop("y")
         rows.insert(0, "partner", y.where(x == str(variable), x))
-        rows = rows.sort_values("nhsic", ascending=False, kind="stable", ignore_index=True)
+        if self.manifest.has_r2:
+            rows = rows.assign(
+                **{a: rows[a].where(x != str(variable), rows[b]) for a, b in MIRRORED.items()}
+            )
         rows = rows if n is None else rows.head(row_count(n))
         return self.stored.labels.beside(rows, label="partner")
 
@@ -165,7 +194,7 @@ class Queries:
         data: Any = None,
         **where: Any,
     ) -> pd.DataFrame:
-        """The strongest discoveries, best first.
+        """The strongest discoveries, best first: by `nhsic` or, against a target, by `r2_y`.
 
         A genome scan gives its most significant leads or, without `cis`, the peak of each locus.
 
@@ -235,11 +264,13 @@ class Queries:
         -------
         DataFrame
             NaN for pairs that were not tested or not kept. The diagonal of `nhsic` and of the
-            correlations is 1.
+            correlations is 1. In that of `r2_y`, each row's variable explains each column's.
         """
         return spread(self.stored, column, variables, against)
 
-    def groups(self, min_nhsic: float = 0.8) -> pd.DataFrame:
+    def groups(
+        self, min_nhsic: float = 0.8, *, min_r2: float | None = None, data: Any = None
+    ) -> pd.DataFrame:
         """Groups of redundant variables, each with a representative that can stand for it.
 
         Parameters
@@ -247,15 +278,38 @@ class Queries:
         min_nhsic : float
             Each member and its representative are a discovery at least this strong. For normal
             variables, the default is a correlation of about 0.95.
+        min_r2 : float, optional
+            In place of that, the representative explains at least this share of each member.
+            Against a target, this groups the 30 best features, from their raw values.
+        data : table, optional
+            For that case, the input, if it has moved or was passed from memory.
 
         Returns
         -------
         DataFrame
-            A row per grouped variable: `group`, `name`, `representative`, and `nhsic` between them.
+            A row per grouped variable: `group`, `name`, `representative`, and `nhsic` or `r2`.
         """
-        if self.manifest.n_left is not None:
-            raise InputError("Groups need a screen of all pairs, with no --against or --target.")
-        groups = clump(self.stored.edges(min_nhsic=min_nhsic), list(self.stored.kept["name"]))
+        names = list(self.stored.kept["name"])
+        if min_r2 is not None and not 0 < min_r2 <= 1:
+            raise InputError(f"min_r2 must be above 0 and at most 1, and {min_r2} is not.")
+        if min_r2 is not None and self.targets:
+            best = self.stored.edges(GROUPED_FEATURES * len(self.targets)).read_pandas()
+            names = list(best["x"].unique()[:GROUPED_FEATURES])
+            links = fresh_links(self.tested(names, data, None), names)
+            groups = clump(links, names, "r2", min_r2, is_ranked=True)
+        elif self.manifest.n_left is not None:
+            raise InputError(
+                "Groups need a screen of all pairs, with no --against or --target."
+                + " With --min-r2, the target's best features are grouped." * bool(self.targets)
+            )
+        elif min_r2 is None:
+            links = stored_links(self.stored.edges(min_nhsic=min_nhsic), names, "nhsic", "nhsic")
+            groups = clump(links, names, "nhsic", min_nhsic)
+        elif self.manifest.has_r2:
+            links = stored_links(self.stored.edges(), names, "r2_y", "r2_x")
+            groups = clump(links, names, "r2", min_r2)
+        else:
+            raise InputError("--min-r2 needs a screen that was run with --r2.")
         return self.stored.labels.beside(groups, label="name")
 
     def to_networkx(self, n: int | None = None, **selection: Any) -> "networkx.Graph":

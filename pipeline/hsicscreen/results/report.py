@@ -23,6 +23,7 @@ from hsicscreen.results.plots import Plots
 from hsicscreen.results.plots.canvas import grid, row_above_strips
 from hsicscreen.results.plots.scans import LINKED
 from hsicscreen.results.plots.significance import draw_histogram
+from hsicscreen.results.plots.targets import bars_height
 from hsicscreen.results.queries import Queries
 from hsicscreen.results.summary import facts
 from hsicscreen.results.text import display, printable, remarks
@@ -35,6 +36,10 @@ NAMED = 30
 OVER_TIME = 4
 #: Loci of a genome scan that are drawn.
 LOCI = 4
+#: Targets that get a part of their own.
+TARGETS = 4
+#: A feature is redundant if another explains this much of it.
+REDUNDANT_R2 = 0.8
 
 #: Past this share of dependent pairs, a common cause is likelier than so many direct links.
 #: A few discoveries can be a large share of a small table, and need no warning.
@@ -63,6 +68,8 @@ def write_report(result: Queries, path: PathOrUrl, data: Any, overwrite: bool) -
         template, findings = "pairs.html", _findings
         if result.genome_scan:
             template, findings = "scan.html", _scan_findings
+        elif result.targets:
+            template, findings = "target.html", _target_findings
         page = templates.get_template(template).render(_words(result) | findings(result, data))
         result.stored.check()
         temporary.write_text(page, encoding="utf-8")
@@ -106,7 +113,8 @@ def _findings(result: Queries, data: Any) -> dict[str, Any]:
         "strongest": _hits(result, strongest, data),
         "missing": example.attrs.get("unchecked"),
         "versus_spearman": _picture(partial(plot.versus_spearman, hits=nonlinear), 8.0, 4.8),
-        "heatmap": _picture(plot.heatmap, heatmap_inches + 1.2, heatmap_inches),
+        "heatmap": result.manifest.n_rows > 1
+        and _picture(plot.heatmap, heatmap_inches + 1.2, heatmap_inches),
         "network": not edges.empty
         and _picture(partial(plot.network, hits=edges), 1.7 * network_inches, network_inches),
         "pvalues": _picture(plot.pvalues, 3.5, 3.1),
@@ -145,6 +153,65 @@ def _scan_findings(result: Queries, data: Any) -> dict[str, Any]:
     }
 
 
+def _target_findings(result: Queries, data: Any) -> dict[str, Any]:
+    plot, leaks = Plots(result), result.leaks()
+    best = result.top(LISTED * TARGETS, check=False)
+    names = pd.unique(np.array([*leaks["y"], *best["y"], *result.targets], object))[:TARGETS]
+    groups, missing = None, None
+    try:
+        groups = result.groups(min_r2=REDUNDANT_R2, data=data) if len(best) > 1 else None
+    except InputError as error:
+        if data is not None:
+            raise
+        missing = str(error)
+    rankings = {name: result.top(LISTED, involving=[name], data=data) for name in names}
+    nonlinear = result.top(LISTED, nonlinear=True, data=data)
+    return {
+        "leaks": _leak_table(leaks.head(NAMED)),
+        "n_leaks": len(leaks),
+        "targets": [_target(result, name, hits, data) for name, hits in rankings.items()],
+        "n_more": len(result.targets) - len(names),
+        "groups": None if groups is None else _group_table(groups, result),
+        "redundant_r2": REDUNDANT_R2,
+        "nonlinear": _hits(result, nonlinear, data),
+        "missing": missing or rankings[names[0]].attrs.get("unchecked"),
+        "pvalues": _picture(plot.pvalues, 3.5, 3.1),
+        "qq": _picture(plot.qq, 3.5, 3.1),
+    }
+
+
+def _target(result: Queries, name: str, hits: pd.DataFrame, data: Any) -> dict[str, Any]:
+    plot, profiles, has_classes = Plots(result), None, False
+    if not hits.empty and "unchecked" not in hits.attrs:
+        figure, shown = Figure(layout="constrained"), hits.head(PLOTTED)
+        axes = plot.profiles(shown, axes=grid(len(shown), figure).ravel(), data=data)
+        profiles, has_classes = _embed(figure), bool(axes[0].patches)
+    return {
+        "name": printable(result.stored.labels.shown([name])[name]),
+        "bars": _picture(partial(plot.ranking, name, LISTED), 9, bars_height(len(hits))),
+        "profiles": profiles,
+        "has_classes": has_classes,
+        "table": display(hits),
+        "remarks": remarks(hits, result.stored),
+        "picture": None,
+    }
+
+
+def _leak_table(leaks: pd.DataFrame) -> pd.DataFrame:
+    names = leaks[["x", "y"]].map(printable).set_axis(["feature", "target"], axis=1)
+    return names.assign(**{"r²": leaks["r2"].map("{:.3f}".format), "through": leaks["through"]})
+
+
+def _group_table(groups: pd.DataFrame, result: Queries) -> pd.DataFrame:
+    shown = result.stored.labels.shown(groups["name"])
+    members = groups[groups["name"] != groups["representative"]]
+    rows = [
+        (shown[name], ", ".join(f"{shown[row.name]} ({row.r2:.2f})" for row in some.itertuples()))
+        for name, some in members.groupby("representative", sort=False)
+    ]
+    return pd.DataFrame(rows, columns=["feature", "explains (r²)"]).map(printable)
+
+
 def _hits(result: Queries, hits: pd.DataFrame, data: Any) -> dict[str, Any]:
     picture = None
     if not hits.empty and "unchecked" not in hits.attrs:
@@ -166,10 +233,12 @@ def _series(plot: Plots, hits: pd.DataFrame, data: Any) -> str:
     return _embed(figure)
 
 
-def _picture(draw: Callable[..., object], width: float, height: float) -> str:
+def _picture(draw: Callable[..., object], width: float, height: float) -> str | None:
+    """None for a plot that has only a message to show, or a heatmap of one row or column."""
     figure = Figure((width, height), layout="constrained")
-    draw(ax=figure.add_subplot())
-    return _embed(figure)
+    draw(ax=(ax := figure.add_subplot()))
+    is_thin = any(min(image.get_size()) < 2 for image in ax.images)
+    return _embed(figure) if ax.axison and not is_thin else None
 
 
 def _embed(figure: Figure) -> str:

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from hsicscreen.errors import InputError
 from hsicscreen.results.labels import Labels
 from hsicscreen.store.finished import FinishedFolder
+from hsicscreen.store.schema import determination
 
 T = TypeVar("T")
 
@@ -104,7 +105,7 @@ class Filter:
 
 @dataclass(frozen=True)
 class Ranking:
-    """A score for each row, never above its `nhsic`. Rows that score NaN are not ranked.
+    """A score for each row, never above all of `ceilings`. Rows that score NaN are not ranked.
 
     Given only the first few of `columns`, `score` returns an upper bound. Each column is thus read
     only for the rows that are still in the running.
@@ -112,12 +113,17 @@ class Ranking:
 
     columns: tuple[str, ...]
     score: Callable[..., np.ndarray]
+    ceilings: tuple[str, ...] = ("nhsic",)
+
+    def of(self, rows: pa.RecordBatch | pd.DataFrame) -> np.ndarray:
+        return self.score(*(np.asarray(rows[name]) for name in self.columns))
 
     def admits(self, rows: pa.RecordBatch | pd.DataFrame) -> np.ndarray:
-        return ~np.isnan(self.score(*(np.asarray(rows[name]) for name in self.columns)))
+        return ~np.isnan(self.of(rows))
 
 
 STRONGEST = Ranking(("nhsic",), np.asarray)
+DETERMINING = Ranking(("r2_y", "nhsic", "pvalue"), determination, ("r2_y", "nhsic"))
 _PLACE = np.dtype([("loss", "f8"), ("chunk", "i8"), ("row", "i8")])  # Sorts best first.
 
 
@@ -146,7 +152,7 @@ def best(
 ) -> pa.Table:
     """The n matching rows that score highest, best first; ties go in the order of the files."""
     schema, chunks = schema_of(folder, columns), list(chunks_of(folder, where))
-    ceilings = np.array([chunk.extremes("nhsic")[1] for chunk in chunks])
+    ceilings = np.array([max(chunk.extremes(c)[1] for c in ranking.ceilings) for chunk in chunks])
     leaders, cut = np.empty(0, _PLACE), -np.inf
 
     def challenge(number: int) -> np.ndarray:

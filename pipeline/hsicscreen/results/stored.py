@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from hsicscreen.errors import InputError
 from hsicscreen.results.labels import Labels
 from hsicscreen.results.nonlinear import by_excess
-from hsicscreen.results.scan import STRONGEST, Filter, best, scan
+from hsicscreen.results.scan import DETERMINING, STRONGEST, Filter, Ranking, best, scan
 from hsicscreen.store.finished import FinishedFolder
 
 #: One variable's name, or several.
@@ -55,6 +55,11 @@ class StoredScreen(FinishedFolder):
                 values.isetitem(k, as_times(values.iloc[:, k].to_numpy(), kind))
         return values
 
+    @property
+    def ranking(self) -> Ranking:
+        """What makes one of its pairs stronger than another."""
+        return DETERMINING if self.manifest.ranks_by_r2 else STRONGEST
+
     def numbered(self, names: Names | None) -> dict[str, int]:
         """Kept variables' numbers by name, in the order given; None means all."""
         known = {name: number for number, name in enumerate(self.kept["name"].tolist())}
@@ -86,7 +91,7 @@ class StoredScreen(FinishedFolder):
     ) -> pa.RecordBatchReader:
         """All the discoveries in the order of the files, or the n best in order of rank."""
         where["max_q"] = self.manifest.settings["alpha"] if max_q is None else max_q
-        ranking = by_excess(self) if nonlinear else STRONGEST
+        ranking = by_excess(self) if nonlinear else self.ranking
         if n is not None:
             return best(self, row_count(n), self.filter(**where), ranking).to_reader()
         rows = self.rows(**where)

@@ -8,13 +8,13 @@ from hsicscreen.store.manifest import Manifest
 
 #: The most left-out variables that are named. Beyond that, this many reasons are counted.
 NAMES_SHOWN = 3
-#: The most leaks that are named.
-_LEAKS_SHOWN = 10
+#: The most leaks that are named, and the most features of a target.
+_LEAKS_SHOWN, _FEATURES_SHOWN = 10, 5
 
 
 def facts(result: Queries) -> list[tuple[str, str]]:
     """The lines that the terminal, the notebook and the report all show."""
-    manifest, variables = result.manifest, result.variables
+    manifest, variables, leaks = result.manifest, result.variables, result.leaks()
     settings, sampling = manifest.settings, manifest.sampling
     shape = f"{manifest.n_samples:,} samples × {manifest.n_variables:,} variables"
     if manifest.n_left is not None:
@@ -27,7 +27,8 @@ def facts(result: Queries) -> list[tuple[str, str]]:
     lines = {
         "Data": shape,
         **({"Samples": printable(sampling.description)} if sampling.relates else {}),
-        **({"Leaks": _gap_leaks(manifest)} if manifest.gap_leaks else {}),
+        **({"Leaks": _leaks(leaks)} if len(leaks) else {}),
+        **_best_features(result, leaks),
         "Tests": tests,
         **({"Untested": _untested(manifest)} if manifest.untested else {}),
         "Discoveries": (
@@ -45,14 +46,29 @@ def facts(result: Queries) -> list[tuple[str, str]]:
     return [*read_as, *lines.items(), *(("Note", note) for note in manifest.notes)]
 
 
-def _gap_leaks(manifest: Manifest) -> str:
-    by_target: dict[str, list[str]] = {}
-    for leak in manifest.gap_leaks[:_LEAKS_SHOWN]:
-        by_target.setdefault(leak.target, []).append(f"{leak.variable} (r² {leak.r2:.2f})")
-    clauses = [f"gaps give away {y}: {', '.join(names)}" for y, names in by_target.items()]
-    if (more := len(manifest.gap_leaks) - _LEAKS_SHOWN) > 0:
-        clauses.append(f"{more:,} more in manifest.json")
+def _leaks(leaks: pd.DataFrame) -> str:
+    clauses = []
+    for (y, through), some in leaks.head(_LEAKS_SHOWN).groupby(["y", "through"], sort=False):
+        names = ", ".join(f"{row.x} (r² {row.r2:.2f})" for row in some.itertuples())
+        clauses.append(f"{through} give away {y}: {names}")
+    if (more := len(leaks) - _LEAKS_SHOWN) > 0:
+        clauses.append(f"and {more:,} more")
     return printable("; ".join(clauses))
+
+
+def _best_features(result: Queries, leaks: pd.DataFrame) -> dict[str, str]:
+    """Those that are no leaks."""
+    if not result.manifest.ranks_by_r2 or result.genome_scan:
+        return {}
+    leaking = {*zip(leaks["x"], leaks["y"], strict=True)}
+    leaking |= {(f"{x}:missing", y) for x, y in leaking}
+    hits = result.stored.edges(len(leaking) + _FEATURES_SHOWN).read_pandas().dropna(subset="r2_y")
+    named = [
+        f"{x}{f' for {y}' * (len(result.targets) > 1)} (r² {r2:.2g})"
+        for x, y, r2 in hits[["x", "y", "r2_y"]].to_numpy()
+        if (x, y) not in leaking
+    ]
+    return {"Best": printable(", ".join(named[:_FEATURES_SHOWN]))} if named else {}
 
 
 def _untested(manifest: Manifest) -> str:

@@ -51,6 +51,20 @@ class Tested:
         """Whether a variable is constant within every subject."""
         return bool((values.groupby(self.read.design.subject).nunique() <= 1).all())
 
+    def r2(self, names: list[str], x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
+        """`r2_y` and `r2_x` of some pairs, given as places in `names`."""
+        from hsicscreen.statistic.direction import r2_of
+        from hsicscreen.statistic.features import make_block
+        from hsicscreen.statistic.kernels import Kernel
+        from hsicscreen.statistic.recipe import Recipe
+
+        columns, design = [self.read.values[name] for name in names], self._design
+        categorical = [not is_numeric_dtype(column) for column in columns]
+        # r2 reads none of a block's features, and these are the cheapest.
+        recipe = Recipe(Kernel("linear", ranks=True))
+        block = make_block(map(_codes, columns), categorical, recipe, design)
+        return r2_of(block, block, x, y, design, exact=False)
+
     def _by_subject(self, pair: pd.DataFrame, k: int) -> pd.api.typing.SeriesGroupBy:
         return pair.iloc[:, k].groupby(self.read.design.subject)
 

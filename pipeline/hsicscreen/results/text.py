@@ -11,6 +11,8 @@ LABEL_WIDTH = 40
 
 _FORMATS = {
     "excess": ".3f",
+    "r2_y": ".3f",
+    "r2_x": ".3f",
     "nhsic": ".3f",
     "pearson": "z.2f",
     "spearman": "z.2f",
@@ -77,6 +79,8 @@ def remarks(hits: pd.DataFrame, stored: StoredScreen) -> list[str]:
         less = "excess is nhsic less the larger squared correlation. " if nonlinear else ""
         kernel = " and the Gaussian kernel" if manifest.has_views else ""
         lines.append(f"{less}nhsic is from the {manifest.estimator} estimator{kernel}.")
+        if "r2_y" in hits:
+            lines.append("r2_y is the share of y that x explains, and r2_x the other way.")
     elif not manifest.n_tests:
         lines.append("No pair could be tested. Pairs must share --min-samples samples.")
     elif is_of_leads and not manifest.n_lead_discoveries:
@@ -92,7 +96,8 @@ def remarks(hits: pd.DataFrame, stored: StoredScreen) -> list[str]:
         which = "Three or more categories" if manifest.format_version > 1 else "Categories"
         lines.append(f"{which} have no order, so their pairs are not ranked here.")
     if nonlinear and manifest.settings["top_k"] and not is_of_leads:
-        lines.append("The screen's --top-k went by nhsic, so it may have dropped nonlinear hits.")
+        by = "r2_y" if manifest.ranks_by_r2 else "nhsic"
+        lines.append(f"The screen's --top-k went by {by}, so it may have dropped nonlinear hits.")
     if _are_extrapolated(hits).any():
         lines.append(f"{EXTRAPOLATED_MARK} is extrapolated beyond the measured tail of the null.")
     if hits["fragile"].any():

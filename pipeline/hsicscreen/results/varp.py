@@ -9,6 +9,7 @@ import pyarrow as pa
 from hsicscreen.errors import InputError
 from hsicscreen.results.matrices import positions
 from hsicscreen.results.stored import StoredScreen
+from hsicscreen.store.schema import MIRRORED
 
 #: Left as they are, the zeros that a sparse matrix implies would pass for the strongest evidence.
 _LOGGED = ("pvalue", "qvalue")
@@ -17,7 +18,7 @@ _LOGGED = ("pvalue", "qvalue")
 def varp_matrices(
     stored: StoredScreen, edges: pa.RecordBatchReader, genes: Sequence[str], columns: Sequence[str]
 ) -> dict[str, Any]:
-    """A symmetric matrix for each column, with a row for each of `genes`."""
+    """A matrix for each column, with a row for each of `genes`. Only those of r2 are asymmetric."""
     from scipy import sparse
 
     from hsicscreen.tables.names import as_names, distinct, listed
@@ -32,17 +33,20 @@ def varp_matrices(
                 f"No pair has both its variables among the genes of this AnnData. The screen has"
                 f" {listed(side)}, and var_names has {listed(names)}."
             )
-    ends, values = [np.empty((2, 0), np.int32)], [np.empty((len(columns), 0))]
+    read = list(dict.fromkeys([*columns, *(MIRRORED.get(name, name) for name in columns)]))
+    ends, values = [np.empty((2, 0), np.int32)], [np.empty((len(read), 0))]
     for batch in edges:
         both = np.array([positions(batch[side], names) for side in "xy"])
         is_inside = (both >= 0).all(axis=0)
         ends.append(both[:, is_inside])
-        values.append(np.array([np.asarray(batch[name], float)[is_inside] for name in columns]))
-    pairs, matrices = np.hstack(ends), {}
-    for name, column in zip(columns, np.hstack(values), strict=True):
+        values.append(np.array([np.asarray(batch[name], float)[is_inside] for name in read]))
+    pairs, halves = np.hstack(ends), {}
+    for name, column in zip(read, np.hstack(values), strict=True):
         if name in _LOGGED:
-            name, column = f"neg_log10_{name}", -np.log10(column.clip(np.finfo(float).tiny))
+            column = -np.log10(column.clip(np.finfo(float).tiny))
         # scanpy expects a matrix, and not yet an array.
-        half = sparse.csr_matrix((column, tuple(pairs)), (len(names), len(names)))
-        matrices[name] = half + half.T
-    return matrices
+        halves[name] = sparse.csr_matrix((column, tuple(pairs)), (len(names), len(names)))
+    return {
+        "neg_log10_" * (name in _LOGGED) + name: halves[name] + halves[MIRRORED.get(name, name)].T
+        for name in columns
+    }

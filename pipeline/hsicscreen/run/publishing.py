@@ -42,7 +42,10 @@ def write_pairs(job: Job, run: Runner) -> None:
     scratch, settings, recipe = job.scratch, job.settings, job.recipe
     is_bounded = recipe.kernel.family.has_bandwidth
     schema = pairs_schema(
-        exact=recipe.exact, bounded_kernel=is_bounded, multiscale=recipe.multiscale, r2=settings.has_r2
+        exact=recipe.exact,
+        bounded_kernel=is_bounded,
+        multiscale=recipe.multiscale,
+        r2=settings.has_r2,
     )
     schema = schema.with_metadata({"estimator": settings.estimator, "kernel": recipe.kernel.name})
     parts, tasks = _parts(scratch.load(LEDGER)), {}

@@ -79,7 +79,8 @@ def screen_tile(test: TileTest) -> Screened:
     """With the rows that may be published."""
     counts, rows, untested = tile_rows(test, lambda _part, _scores, steps: steps >= test.cut)
     if rows and test.ranks_by_r2:
-        rows["strength"] = determination(rows["r2_y"], pvalue_of(rows["step"].clip(0)))
+        pvalues = pvalue_of(rows["step"].clip(0))
+        rows["strength"] = determination(rows["r2_y"], rows["nhsic"], pvalues)
     if rows and test.bars and test.top_k:
         chosen = contenders(rows["x"], rows["y"], strength_of(rows), test.bars, test.top_k)
         rows = {name: column[chosen] for name, column in rows.items()}

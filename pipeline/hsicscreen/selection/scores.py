@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.utils import check_X_y
 
 from hsicscreen.api import screen
+from hsicscreen.results.scan import DETERMINING, STRONGEST
 
 
 def hsic_classif(X: Any, y: Any, **options: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -24,7 +25,9 @@ def hsic_classif(X: Any, y: Any, **options: Any) -> tuple[np.ndarray, np.ndarray
     Returns
     -------
     scores, pvalues : ndarray of shape (features,)
-        The scores are nhsic. A feature that cannot be tested, such as a constant, gets 0 and 1.
+        The scores are nhsic or, with ``r2=True``, `r2_y`, whose zeros are put in order by taking
+        off their p-values. A feature that cannot be tested, such as a constant, gets the least
+        score and p = 1.
 
     Examples
     --------
@@ -59,6 +62,7 @@ def _scores(X: Any, y: Any, dtype: str, options: dict[str, Any]) -> tuple[np.nda
     options.setdefault("progress", False)
     result = screen(X, against=target, **options)
     # An array's variables are named by position.
-    pairs = result.pairs(columns=["x", "nhsic", "pvalue"]).astype({"x": int}).set_index("x")
-    pairs = pairs.reindex(range(X.shape[1])).fillna({"nhsic": 0.0, "pvalue": 1.0})
-    return pairs["nhsic"].to_numpy(float, copy=True), pairs["pvalue"].to_numpy(float, copy=True)
+    pairs = result.pairs().astype({"x": int}).set_index("x").reindex(range(X.shape[1]))
+    pairs = pairs.fillna({"nhsic": 0.0, "r2_y": 0.0, "pvalue": 1.0})
+    scores = (DETERMINING if result.manifest.has_r2 else STRONGEST).of(pairs)
+    return scores.astype(float), pairs["pvalue"].to_numpy(float, copy=True)

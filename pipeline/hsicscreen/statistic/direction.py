@@ -22,7 +22,7 @@ from hsicscreen.statistic.responses import Responses, by_residuals, responses_of
 #: degrees of freedom: where a rich fit is lucky, the error is large.
 _DEVIATIONS, _DEVIATIONS_PER_FOLD = 2.0, 0.5
 #: A step is the best of many, so its standard deviation counts this many times.
-_STEP_SEARCH = 4.0
+_STEP_SEARCH = 8.0
 
 
 class _Gains(NamedTuple):
@@ -102,7 +102,9 @@ def _raise_shares(
                 gains = _class_gains(fits, responses.ties[b], responses.n_distinct[b], sums)
             by_line, share, chance, edges = _best(fits, gains, inflation[pair], crowding)
             if share > 0 and len(bounds):
-                kept = _kept_by_design(fits.samples, edges, columns, responses.ties[b], bounds, basis)
+                kept = _kept_by_design(
+                    fits.samples, edges, columns, responses.ties[b], bounds, basis
+                )
                 share /= max(kept, share)
             best = max(shares[pair], by_line, _shrunk(share, chance))
             shares[pair] = best if gains.energy > 0 else np.nan
@@ -195,7 +197,7 @@ def _class_gains(fits: Fits, ties: np.ndarray, n_classes: int, sums: np.ndarray)
 def _best(
     fits: Fits, gains: _Gains, inflation: float, crowding: float
 ) -> tuple[float, float, float, np.ndarray]:
-    """The line's r2. Then the share of the best bins, what chance reaches there, and their edges."""
+    """The line's r2; and the best bins' share, what chance reaches there, and their edges."""
     n, rungs, best = len(fits.samples), fits.rungs, (0.0, 1.0, fits.edges[:0])
 
     def judged(
@@ -225,12 +227,16 @@ def _best(
         k = np.argmax(gains.steps)
         below, above = fits.step_weights[0, k], fits.step_weights[1, k]
         squared = below * (1 + below) + above * (1 + above)
-        share, chance = judged(gains.steps[k], 2 + below + above, squared, _STEP_SEARCH, gains.at_step)
+        share, chance = judged(
+            gains.steps[k], 2 + below + above, squared, _STEP_SEARCH, gains.at_step
+        )
         if _shrunk(share, chance) > _shrunk(best[0], best[1]):
             edges = np.zeros(3, np.uint32)
             edges[1], edges[2] = fits.steps[k], n
             best = share, chance, edges
-    line = judged(gains.fits[-1], fits.leverage[-1, PLAIN], fits.leverage[-1, SQUARED], 1.0, gains.at_line)
+    line = judged(
+        gains.fits[-1], fits.leverage[-1, PLAIN], fits.leverage[-1, SQUARED], 1.0, gains.at_line
+    )
     return _shrunk(line[0], line[1]), best[0], best[1], best[2]
 
 

@@ -14,7 +14,7 @@ from hsicscreen.statistic.compiled import inner
 _FINEST, _FINEST_TIED = 4, 2
 #: More than there can be, as each halves the bins.
 _MOST_RUNGS = 40
-#: The columns of `Fits.leverage`: Σ h/(1 - h) over the samples' leverages h, and that of its square.
+#: The columns of `Fits.leverage`: Σ h/(1 - h) over the samples' leverages h, and Σ of its square.
 PLAIN, SQUARED = range(2)
 
 

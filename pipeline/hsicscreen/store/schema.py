@@ -9,11 +9,15 @@ METHODS = ("pool", "tail", "extrapolated", "floor", "permutation", "bootstrap", 
 #: Labelled matrices are written when neither side has more variables than this.
 MATRIX_LIMIT = 2000
 MATRIX_COLUMNS = ("nhsic", "qvalue")
+#: What each column that has a direction is called once x and y change places.
+MIRRORED = {"r2_y": "r2_x", "r2_x": "r2_y"}
 
 
-def determination(r2_y: np.ndarray, pvalue: np.ndarray | float = 0.0) -> np.ndarray:
-    """What ranks a target's features: `r2_y` and, where that is 0, the smaller p-value."""
-    return np.where(r2_y == 0, -pvalue, r2_y)
+def determination(
+    r2_y: np.ndarray, nhsic: np.ndarray | float = 1.0, pvalue: np.ndarray | float = 0.0
+) -> np.ndarray:
+    """What ranks a target's features: `r2_y`, or without it `nhsic`. Zeros go by their p-values."""
+    return np.where(r2_y == 0, -pvalue, np.where(np.isnan(r2_y), nhsic, r2_y))
 
 
 def pairs_schema(*, exact: bool, bounded_kernel: bool, multiscale: bool, r2: bool) -> pa.Schema:

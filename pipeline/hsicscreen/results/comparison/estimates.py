@@ -112,7 +112,9 @@ class Sampled:
             bias = np.fmin(1 / product, np.sqrt(self._rank[x] * self._rank[y]))
         nhsic = rows["nhsic"].astype(float)
         if self._settings["top_k"]:
-            nhsic = np.where(is_cut, np.minimum(self._bars[x], self._bars[y]), nhsic)
+            # A cut by r2 bounds no nhsic.
+            most = 1 if manifest.ranks_by_r2 else np.minimum(self._bars[x], self._bars[y])
+            nhsic = np.where(is_cut, most, nhsic)
         signs = self._signs[x] * self._signs[y]
         is_unsigned = (signs == 0) | ~(self._labels[[x, y]] == other._labels[[x, y]]).all(axis=0)
         scale = np.nan_to_num(some["scale"]).astype(int)

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from hsicscreen.errors import InputError
 from hsicscreen.results.nonlinear import by_excess
-from hsicscreen.results.plots.canvas import grid, new_axes, row_above_strips, say
+from hsicscreen.results.plots.canvas import flat_axes, grid, new_axes, row_above_strips, say
 from hsicscreen.results.plots.heatmap import draw_heatmap
 from hsicscreen.results.plots.network import draw_network
 from hsicscreen.results.plots.panels import TITLES, Panels
@@ -17,6 +16,7 @@ from hsicscreen.results.plots.scans import ScanPlots
 from hsicscreen.results.plots.scatter import caption
 from hsicscreen.results.plots.significance import draw_histogram, draw_null, draw_qq
 from hsicscreen.results.plots.spearman import draw_versus_spearman
+from hsicscreen.results.plots.targets import TargetPlots
 from hsicscreen.results.queries import Queries
 from hsicscreen.results.scan import STRONGEST, Filter, best
 
@@ -27,7 +27,7 @@ HEATMAP_VARIABLES = 40
 NULL_SAMPLES = 5000
 
 
-class Plots(ScanPlots):
+class Plots(ScanPlots, TargetPlots):
     """Plots of one screen. Each draws on the axes given, or on a new figure, and returns them.
 
     Those that show raw values take `data=`, as `Result.values` does.
@@ -91,7 +91,7 @@ class Plots(ScanPlots):
         """The raw values of some variables over time, with a panel for each."""
         names = list(map(str, variables))
         panels = self._panels(names, data, color)
-        flat = _flat(
+        flat = flat_axes(
             row_above_strips(0, len(names))[1] if axes is None else axes, len(names), "variables"
         )
         for ax, name in zip(flat, names, strict=False):
@@ -142,7 +142,7 @@ class Plots(ScanPlots):
             both = grid(2 * max(1, len(hits))).ravel()
             self._fill(both[::2], panels, hits, "raw")
             axes = both[1::2]
-        flat = _flat(grid(len(hits)) if axes is None else axes, len(hits))
+        flat = flat_axes(grid(len(hits)) if axes is None else axes, len(hits))
         self._fill(flat, panels, hits, show)
         if panels.coloring and len(hits):
             panels.coloring.explain(flat[len(hits) - 1], is_own_figure)
@@ -253,10 +253,3 @@ class Plots(ScanPlots):
     def _labelled(self, frame: pd.DataFrame) -> pd.DataFrame:
         """With columns that go by the labels of their variables."""
         return frame.rename(columns=self._result.stored.labels.shown(frame.columns))
-
-
-def _flat(axes: Iterable[Axes], needed: int, noun: str = "pairs") -> np.ndarray:
-    flat = np.ravel(np.asarray(axes, dtype=object))
-    if len(flat) < needed:
-        raise InputError(f"{needed} {noun} need as many axes, and {len(flat)} were given.")
-    return flat

@@ -10,6 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
+from hsicscreen.errors import InputError
 from hsicscreen.results.text import printable
 
 # Blue and vermilion stay apart under every common colour blindness.
@@ -50,6 +51,13 @@ def grid(panels: int, figure: Figure | None = None) -> np.ndarray:
     return figure.subplots(
         rows, columns, squeeze=False, gridspec_kw={"hspace": 0.1, "wspace": 0.06}
     )
+
+
+def flat_axes(axes: Iterable[Axes], needed: int, noun: str = "pairs") -> np.ndarray:
+    flat = np.ravel(np.asarray(axes, dtype=object))
+    if len(flat) < needed:
+        raise InputError(f"{needed} {noun} need as many axes, and {len(flat)} were given.")
+    return flat
 
 
 def row_above_strips(

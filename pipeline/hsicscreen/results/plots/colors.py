@@ -16,7 +16,7 @@ from hsicscreen.results.plots.canvas import ACCENT, BLUE, GREY, LITERAL, NAME_WI
 from hsicscreen.results.text import printable
 
 #: The first seven, after Okabe and Ito, stay apart under colour blindness.
-_HUES = (
+HUES = (
     *(BLUE, ACCENT, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"),
     *("#882255", "#999933", "#332288", "#44aa99", "#8c510a"),
 )
@@ -39,8 +39,8 @@ class Coloring:
         if is_numeric_dtype(known) and (known.nunique() > _FEW_NUMBERS or (known % 1).any()):
             scale = ScalarMappable(Normalize(known.min(), known.max()), "viridis")
             return cls(name, scale, is_datetime64_any_dtype(values))
-        common = values.value_counts().index[: len(_HUES)].sort_values()
-        return cls(name, dict(zip(common, _HUES, strict=False)))
+        common = values.value_counts().index[: len(HUES)].sort_values()
+        return cls(name, dict(zip(common, HUES, strict=False)))
 
     def __call__(self, values: pd.Series) -> np.ndarray:
         """Red, green, blue and alpha for each."""

@@ -110,7 +110,7 @@ def draw_pair(ax: Axes, pair: pd.DataFrame, colors: np.ndarray | None = None) ->
     pair = pair.dropna()
     if pair.empty:
         return say(ax, "No samples in common")
-    pair = pd.concat([_drawable(values) for _, values in pair.items()], axis=1)
+    pair = pd.concat([drawable(values) for _, values in pair.items()], axis=1)
     x, y = (Placement.of(values) for _, values in pair.items())
     spots, counts = np.unique(x.positions + 1j * y.positions, return_counts=True)
     is_piled = (x.gap and y.gap) or (len(spots) <= len(pair) / 2 and not (x.gap or y.gap))
@@ -129,15 +129,16 @@ def draw_pair(ax: Axes, pair: pd.DataFrame, colors: np.ndarray | None = None) ->
 
 def caption(row: Mapping[str, Any]) -> str:
     """A panel's title."""
+    strength = ("r2_y", "r² {:.3f}") if pd.notna(row.get("r2_y")) else ("nhsic", "nhsic {:#.2g}")
     parts = [
         text.format(row[column])
-        for column, text in (("nhsic", "nhsic {:#.2g}"), ("spearman", "ρ {:z.2f}"))
+        for column, text in (strength, ("spearman", "ρ {:z.2f}"))
         if pd.notna(row.get(column))
     ]
     return ", ".join(parts) + (f" {FRAGILE_MARK}" if row.get("fragile") is True else "")
 
 
-def _drawable(values: pd.Series) -> pd.Series:
+def drawable(values: pd.Series) -> pd.Series:
     """Values that are too large or small for matplotlib, in a unit that their name then gives."""
     largest = values.abs().max() if pd.api.types.is_float_dtype(values) else 0
     if not largest or abs(power := int(np.log10(largest))) < MOST_DIGITS:
