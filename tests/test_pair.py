@@ -434,3 +434,10 @@ def test_a_signal_in_the_rarest_of_many_categories_is_found():
     codes = np.repeat(np.arange(100), [12] * 70 + [6] * 30)
     y = np.where(codes < 70, rng.normal(size=len(codes)), np.where(codes % 2, 1.0, -1.0))
     assert hsic_test(codes.astype(str), y, resamples=199, tail=False, rng=0).pvalue == 0.005
+
+
+def test_every_category_lies_in_every_view():
+    level = np.random.default_rng(0).integers(30, size=600)
+    x, y = pd.Categorical(level), pd.Categorical(level % 15)
+    test = hsic_test(x, y, kernel="multiscale", resamples=99, tail=False, rng=0)
+    assert (test.pvalue, test.scale) == (0.01, "monotone")

@@ -183,7 +183,8 @@ def _law_of(inputs: Inputs) -> _Law:
     for variable in inputs.variables:
         assert variable.column_kernel
         recipe = Recipe(variable.column_kernel, inputs.multiscale, exact=True, exact_test=True)
-        sides.append(make_block(variable.values.T, [False], recipe, design).features)
+        is_categorical = variable.column_kernel.name == "delta"
+        sides.append(make_block(variable.values.T, [is_categorical], recipe, design).features)
         unit *= shared_points(variable, inputs.shared).amplitude
     pair = Pair.of(sides[0], 0, sides[1], 0, design.strata, recipe.views)
     return _Law(pair.moments(), pair, unit=unit)
