@@ -238,7 +238,7 @@ def _picture(draw: Callable[..., object], width: float, height: float) -> str | 
     figure = Figure((width, height), layout="constrained")
     draw(ax=(ax := figure.add_subplot()))
     is_thin = any(min(image.get_size()) < 2 for image in ax.images)
-    return _embed(figure) if ax.axison and not is_thin else None
+    return _embed(figure) if ax.has_data() and not is_thin else None
 
 
 def _embed(figure: Figure) -> str:
