@@ -18,6 +18,7 @@ _METAVARS = {
     "annotations": "TABLE",
     "where": "NAME=A,B",
     "kinship": "FILE",
+    "sets": "FILE",
     "cis": "DISTANCE",
     "scheduler": "ADDRESS",
     "wait": "SECONDS",

@@ -22,6 +22,7 @@ from hsicscreen.nulls.shuffles import joint_seeds, shuffled
 from hsicscreen.statistic.bands import Strip, strips
 from hsicscreen.statistic.blocks import Block
 from hsicscreen.statistic.compiled import bare, inlined
+from hsicscreen.statistic.members import share_members
 from hsicscreen.statistic.moments import cumulants, moment_form
 from hsicscreen.statistic.strata import Strata
 from hsicscreen.statistic.views import Views
@@ -86,6 +87,7 @@ def score_tile(left: Block, right: Block, scoring: Scoring) -> Scores:
         scores.null_class[np.tri(len(left), dtype=bool)] = ABSENT
     if left.windows.size and right.windows.size:
         scores.null_class[~meet(left.windows, right.windows)] = ABSENT
+    _leave_out_sharing(left, right, scores)
     if _have_gaps(left, right):
         wanted = (kind_of(scores.null_class) == QUIET) & (scores.winner.score > _WORTH_RESCORING)
         x, y = np.nonzero(wanted)
@@ -93,6 +95,12 @@ def score_tile(left: Block, right: Block, scoring: Scoring) -> Scores:
         if len(scoring.strata) > 1:
             _check_fair(left, right, scoring, scores)
     return scores
+
+
+def _leave_out_sharing(left: Block, right: Block, scores: Scores) -> None:
+    """Sets with a member in common depend on each other by their making, and are no pair."""
+    if left.holds_sets and right.holds_sets:
+        scores.null_class[share_members(left.members, right.members)] = ABSENT
 
 
 def _check_fair(left: Block, right: Block, scoring: Scoring, scores: Scores) -> None:
@@ -120,12 +128,13 @@ def score_shard(
         for block, own in zip((left, right), seeds, strict=True)
     )
     scores = _score(a, b, scoring, deflate=False)
+    _leave_out_sharing(left, right, scores)
     if not _have_gaps(left, right):
         return [scores]
 
     # Each draw stands for its real pair. A fair overlap is drawn only by shuffles that keep it so.
     drawn, real = scores.null_class, _score(left, right, scoring, deflate=False).null_class
-    irregular = kind_of(real) == QUIET
+    irregular = (kind_of(real) == QUIET) & (drawn != ABSENT)
     counted = (drawn >= 0) & (irregular | (kind_of(drawn) == kind_of(real)))
     drawn[...] = np.where(counted, classes.with_overlap_of(drawn, real), ABSENT)
 

@@ -36,7 +36,7 @@ class GenomeScan:
         if stored.manifest.n_leads is not None:
             return cls(stored, "x", "y")
         n_left = stored.manifest.n_left
-        if n_left is None or not {"is_variant", "base"} <= stored.variable_columns:
+        if n_left is None or stored.sets or not {"is_variant", "base"} <= stored.variable_columns:
             return None
         is_placed = stored.kept["is_variant"] & stored.kept["chromosome"].notna()
         is_placed &= stored.kept["base"].notna()

@@ -21,6 +21,14 @@ _VIEWS = (
     " tests for a monotone trend, had weight {weight:.2g} and the others shared the rest; the"
     " choice among them was included in the null."
 )
+_SETS = (
+    "A set of columns was one variable, observed where all its members were.{} Sets with a member"
+    " in common were not tested against each other."
+)
+_SET_VIEWS = (
+    " Its polynomials were the principal components of its members' scores, and random mixes of"
+    " their products."
+)
 _NULLS = {
     "pooled": (
         "a permutation null pooled over pairs with similar marginal distributions, whose tail was"
@@ -57,6 +65,7 @@ def methods_paragraph(manifest: Manifest, kept: pd.DataFrame) -> str:
         and f"Pairs were on one chromosome and at most {settings['cis']:,} bases apart.",
         _views() if manifest.has_views else f"Numeric variables were {kernel}.",
         categorical and "Categorical variables were given the delta kernel.",
+        (kept["kind"] == "set").any() and _SETS.format(_SET_VIEWS * manifest.has_views),
         gaps and "Each pair used the samples observed in both variables; nothing was imputed.",
         strata and f"Samples were compared only within levels of {strata}.",
         covariates and f"Kernel features were approximately adjusted for {covariates}.",

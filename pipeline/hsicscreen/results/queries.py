@@ -245,7 +245,9 @@ class Queries:
                 raise
             hits.attrs["unchecked"] = str(error)
         else:
-            hits["fragile"] = fragile(hits, values, self.manifest.settings)
+            # A set's leading component need not show its dependence at all.
+            single = ~hits[["x", "y"]].isin(self.stored.sets).any(axis=1)
+            hits.loc[single, "fragile"] = fragile(hits[single], values, self.manifest.settings)
         return hits
 
     def matrix(
@@ -372,6 +374,8 @@ class Queries:
 
     def values(self, variables: Names, *, adjusted: bool = False, data: Any = None) -> pd.DataFrame:
         """The raw values of some variables among the screen's samples.
+
+        A set gives its leading principal component.
 
         Parameters
         ----------

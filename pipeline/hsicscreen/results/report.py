@@ -123,6 +123,7 @@ def _findings(result: Queries, data: Any) -> dict[str, Any]:
         # Shuffles of samples that are not independent would show a null that is far too narrow.
         "null": has_values
         and not sampling.relates
+        and result.stored.sets.isdisjoint(example.loc[0, ["x", "y"]])
         and _picture(partial(plot.null, example["x"][0], example["y"][0], data=data), 3.5, 3.1),
     }
 

@@ -42,7 +42,19 @@ class StoredScreen(FinishedFolder):
     def unordered(self) -> pd.Series:
         """Which kept variables have no correlations. Two categories (rank 1) do, after format 1."""
         has_order = (self.kept["rank"] == 1) & (self.manifest.format_version > 1)
-        return (self.kept["kind"] == "categorical") & ~has_order
+        return (self.kept["kind"] == "categorical") & ~has_order | (self.kept["kind"] == "set")
+
+    @cached_property
+    def sets(self) -> frozenset[str]:
+        """The names of those that were screened."""
+        if "size" not in self.variable_columns:
+            return frozenset()
+        return frozenset(self.kept["name"][self.kept["kind"] == "set"])
+
+    def shown(self, names: Iterable[str]) -> dict[str, str]:
+        """What a plot of their values calls some variables."""
+        labels = self.labels.shown(names).items()
+        return {name: "PC1 of " * (name in self.sets) + label for name, label in labels}
 
     def with_dates(self, values: pd.DataFrame) -> pd.DataFrame:
         """Raw values, in which dates and times of day are seconds, as a user would have them."""

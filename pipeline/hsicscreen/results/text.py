@@ -94,6 +94,7 @@ def remarks(hits: pd.DataFrame, stored: StoredScreen) -> list[str]:
         lines.append("No discovery meets those conditions.")
     if nonlinear and stored.unordered.any():
         which = "Three or more categories" if manifest.format_version > 1 else "Categories"
+        which = f"Sets and {which.lower()}" if stored.sets else which
         lines.append(f"{which} have no order, so their pairs are not ranked here.")
     if nonlinear and manifest.settings["top_k"] and not is_of_leads:
         by = "r2_y" if manifest.ranks_by_r2 else "nhsic"

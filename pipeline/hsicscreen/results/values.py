@@ -113,6 +113,7 @@ class RawValues:
 
     def _reread(self, names: list[str], given: Mapping[str, Any], color: str | None) -> "Reread":
         from hsicscreen.tables import reread
+        from hsicscreen.tables.kinds import IN_A_SET
 
         tables = {**self._in_memory, **given}
         tables |= {role: self._file(role) for role in self._inputs if role not in tables}
@@ -120,7 +121,11 @@ class RawValues:
         manifest = self._stored.manifest
         # What the screen did not detect, as those of formats 1 and 2 could not, drops no sample.
         plain = {} if manifest.sampling.relates else {"independent_samples": True}
-        return reread(table, resolve(manifest.settings | plain | tables), names, color)
+        unused = []
+        if not self._stored.sets.isdisjoint(names):
+            left_out = self._stored.variables().dropna(subset="left_out")
+            unused = left_out["name"][left_out["left_out"] != IN_A_SET].tolist()
+        return reread(table, resolve(manifest.settings | plain | tables), names, color, unused)
 
     def _file(self, role: str) -> Location:
         from hsicscreen.tables import fingerprint

@@ -27,6 +27,7 @@ from hsicscreen.nulls.standin import AMPLE_RANK, TALL_SAMPLES
 from hsicscreen.run.pairset import PairSet, Tile
 from hsicscreen.settings import Settings
 from hsicscreen.statistic.recipe import Recipe
+from hsicscreen.statistic.sets.roots import highest_rank
 from hsicscreen.statistic.views import DEGREES
 
 #: The first number of every seed after the run's own, so that no two stages share one.
@@ -47,6 +48,8 @@ _TILE_EFFORT = 1.5
 _MOST_VARIABLES, _MOST_VARIABLES_COSTLY = 1536, 1024
 _MOST_VALUES, _MOST_VALUES_COSTLY = 2**23, 2**22
 _EFFICIENT_SIDE, _TALL_ALLOWANCE = 16, 4
+#: These cap a block's sets, and the entries of their factors.
+_MOST_SETS, _MOST_SET_ENTRIES = 768, 2**25
 #: Forming Gram matrices pays only against at least this many partners.
 _LEAST_GRAM_VARIABLES = 128
 #: A job of this much effort is cut into at least this many blocks, so that cores share it.
@@ -250,11 +253,17 @@ class Budget:
 
 
 def cut_into_blocks(
-    n: int, sides: list[int], recipe: Recipe, settings: Settings, design: np.ndarray | None = None
+    n: int,
+    sides: list[int],
+    recipe: Recipe,
+    settings: Settings,
+    design: np.ndarray | None = None,
+    widths: np.ndarray | None = None,
 ) -> PairSet:
     """The pairs of n samples, given the variables on the one side or on each of two.
 
-    The variables of a block have the same `design`.
+    The variables of a block have the same `design`. Sets, which have `widths`, have blocks of their
+    own.
     """
     effort = typical_effort(n, recipe, settings)
     has_gaps = recipe.least_observed < 1
@@ -271,12 +280,20 @@ def cut_into_blocks(
         size = min(size, math.ceil(sum(sides) / _LEAST_BLOCKS))
 
     design = np.zeros(sum(sides), int) if design is None else design
-    edges, ends = [0], {*np.cumsum(sides).tolist(), *(np.flatnonzero(np.diff(design)) + 1).tolist()}
+    is_set = np.zeros(sum(sides), bool) if widths is None else widths > 0
+    of_sets = size if widths is None else min(size, sets_in_a_block(n, widths, recipe))
+    changes = np.flatnonzero(np.diff(2 * design + is_set)) + 1
+    edges, ends = [0], {*np.cumsum(sides).tolist(), *changes.tolist()}
     for first, end in pairwise([0, *sorted(ends)]):
-        count = math.ceil((end - first) / max(int(size), 1))
+        count = math.ceil((end - first) / max(int(of_sets if is_set[first] else size), 1))
         edges += [first + (end - first) * k // count for k in range(1, count + 1)]
     designs = tuple(design[edges[:-1]].tolist()) if design.any() else ()
     return PairSet(tuple(edges), edges.index(sides[0]) if sides[1:] else None, designs)
+
+
+def sets_in_a_block(n: int, widths: np.ndarray, recipe: Recipe) -> int:
+    entries = n * highest_rank(n, int(widths.max()), recipe)
+    return max(1, min(_MOST_SETS, _MOST_SET_ENTRIES // entries))
 
 
 def typical_effort(n: int, recipe: Recipe, settings: Settings) -> float:

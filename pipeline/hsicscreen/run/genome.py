@@ -8,6 +8,7 @@ import pandas as pd
 
 from hsicscreen.errors import InputError
 from hsicscreen.statistic.relations import Relations
+from hsicscreen.tables.kinds import SET
 
 #: These are inherited unlike the rest.
 _NOT_AUTOSOMES = ("X", "Y", "XY", "MT")
@@ -32,16 +33,30 @@ class Genome:
     design_of_x: int | None = None
 
     @classmethod
-    def of(cls, variables: pd.DataFrame, n_left: int | None, relations: Relations) -> "Genome":
-        """Of the kept rows of `Study.variables`. Only a scan against traits has other designs."""
+    def of(
+        cls,
+        variables: pd.DataFrame,
+        n_left: int | None,
+        relations: Relations,
+        members: pd.DataFrame | None = None,
+    ) -> "Genome":
+        """Of the kept rows of `Study.variables`, and after them the `members` of sets.
+
+        Only a scan against traits has other designs.
+        """
+        n_kept = len(variables)
+        variables = variables if members is None else pd.concat([variables, members])
         design, markers = np.zeros(len(variables), np.int16), np.empty(0, np.intp)
         if relations.sex is None and not relations.kinship_from_genotypes:
             return cls(design, markers)
         is_variant = variables["is_variant"].to_numpy(bool)
         chromosome = variables["chromosome"].fillna("").to_numpy(object)
-        is_scan = n_left is not None and is_variant[:n_left].any() != is_variant[n_left:].any()
+        is_scan = (
+            n_left is not None and is_variant[:n_left].any() != is_variant[n_left:n_kept].any()
+        )
         if relations.kinship_from_genotypes:
-            markers = np.flatnonzero(is_variant & ~np.isin(chromosome, _NOT_AUTOSOMES))
+            is_set = (variables["kind"] == SET).to_numpy()
+            markers = np.flatnonzero(is_variant & ~is_set & ~np.isin(chromosome, _NOT_AUTOSOMES))
             if not len(markers):
                 raise InputError(
                     "Kinship needs variants on the autosomes, and none is kept. Pass"
@@ -49,6 +64,9 @@ class Genome:
                 )
             if is_scan:
                 design[markers] = _groups(chromosome[markers])
+                if (sets := np.flatnonzero(is_set & is_variant)).size:
+                    known = dict(zip(chromosome[markers], design[markers], strict=True))
+                    design[sets] = [known.get(name, 0) for name in chromosome[sets]]
             markers = markers[:: math.ceil(len(markers) / _MOST_MARKERS)]
         if not is_scan or relations.sex is None:
             return cls(design, markers)

@@ -19,6 +19,7 @@ from hsicscreen.statistic.footprint import Footprint
 from hsicscreen.statistic.recipe import Recipe
 from hsicscreen.statistic.relations import Relations
 from hsicscreen.store.scratch import Key, Scratch
+from hsicscreen.tables.sets.stored import StoredSets
 from hsicscreen.tables.study import Readable
 
 T = TypeVar("T")
@@ -67,6 +68,7 @@ class Job:
     recipe: Recipe
     values: Readable
     categorical: np.ndarray
+    sets: StoredSets | None
     #: See `Block.windows`.
     windows: np.ndarray
     n_samples: int
@@ -96,7 +98,7 @@ class Job:
     @property
     def blocks_worth_factoring(self) -> list[int]:
         """Under --cis most blocks are in a tile or two, and their factors are not worth keeping."""
-        if not self.pairs.near:
+        if self.sets or not self.pairs.near:
             return list(self.pairs.blocks)
         return np.flatnonzero(self.pairs.tiles_of_blocks() > _FEW_TILES).tolist()
 
@@ -110,6 +112,13 @@ class Job:
         return self.pairs.n_pairs - len(
             np.intersect1d(*np.split(self.origins, self.pairs.shape[:1]))
         )
+
+    def sets_of(self, block: int) -> StoredSets | None:
+        """A block's sets, if it is one of sets."""
+        span = self.pairs.span(block)
+        if self.sets and self.sets.widths[span.start]:
+            return self.sets.of(slice(span.start, span.stop))
+        return None
 
     def budget(self) -> Budget:
         """Once the variables have their features."""

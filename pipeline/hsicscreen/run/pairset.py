@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hsicscreen.nulls.pool import Counts
+from hsicscreen.statistic.blocks import Tables, take
+from hsicscreen.statistic.members import share_members
 from hsicscreen.statistic.windows import envelopes, meet, partners_of
 
 #: A tile is named by its two blocks.
@@ -27,7 +29,7 @@ class PairSet:
     #: Each block's design, if any has one of its own. A tile takes that of its variants, so a
     #: block of traits has a *copy* for each design that it meets.
     designs: tuple[int, ...] = ()
-    #: Under --cis, how many pairs are near enough in each tile that has any, by `code`.
+    #: How many pairs each tile has, if any, by `code`: under --cis, or where sets share members.
     near: Counts | None = None
 
     def within(self, windows: np.ndarray) -> "PairSet":
@@ -41,6 +43,18 @@ class PairSet:
                 counts[a, b] = (count - len(own[a])) // 2 if a == b else count
         near = {tile: count for tile, count in counts.items() if count}
         return replace(self, near=Counts(self.code(np.array([*near])), np.array([*near.values()])))
+
+    def without_sharing(self, members: Tables) -> "PairSet":
+        """Without the pairs of sets that share a member."""
+        tiles = self.tiles()
+        tiles = tiles[self.code(tiles).argsort()]
+        counts, starts = self.pairs_in(tiles), np.array(self.edges)
+        for k in np.flatnonzero(members.height[starts[tiles]].all(axis=1)):
+            shared = share_members(*(take(members, slice(*starts[b : b + 2])) for b in tiles[k]))
+            counts[k] -= np.count_nonzero(np.triu(shared, 1) if np.ptp(tiles[k]) == 0 else shared)
+        if counts.sum() == self.n_pairs:
+            return self
+        return replace(self, near=Counts(self.code(tiles[counts > 0]), counts[counts > 0]))
 
     @property
     def blocks(self) -> range:

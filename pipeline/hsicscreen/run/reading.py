@@ -6,19 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hsicscreen.errors import InputError
 from hsicscreen.files import Location, Url
 from hsicscreen.nulls.adjust import inflation
-from hsicscreen.run.budget import cut_into_blocks
+from hsicscreen.run.budget import cut_into_blocks, sets_in_a_block
 from hsicscreen.run.genome import Genome
 from hsicscreen.run.job import Job
 from hsicscreen.settings import Settings
 from hsicscreen.statistic.design import Design, example_variables, spaced
-from hsicscreen.statistic.footprint import Footprint, footprint
+from hsicscreen.statistic.footprint import Footprint, footprint, with_sets
 from hsicscreen.statistic.kernels import Kernel
 from hsicscreen.statistic.recipe import Recipe
 from hsicscreen.store.scratch import Scratch
 from hsicscreen.tables import Study, ingest
 from hsicscreen.tables.formats import files_of, resolve_path
+from hsicscreen.tables.kinds import IN_A_SET
 from hsicscreen.tables.sharing import Readers
 from hsicscreen.tables.table import unreadable
 from hsicscreen.tables.windows import along_chromosomes, windows_of
@@ -41,7 +43,10 @@ class Ingested:
     def start(self, settings: Settings, scratch: Scratch) -> Job:
         study, kept = self.study, _kept(self.study)
         sides = [study.n_left, len(kept) - study.n_left] if study.n_left else [len(kept)]
-        pairs = cut_into_blocks(study.n_samples, sides, self.recipe, settings, self.genome.design)
+        design, widths = self.genome.design[: len(kept)], study.sets and study.sets.widths
+        pairs = cut_into_blocks(study.n_samples, sides, self.recipe, settings, design, widths)
+        if study.sets and not (pairs := pairs.without_sharing(study.sets.members)).n_pairs:
+            raise InputError("There is no pair to test: every two of these sets share a member.")
         windows = np.empty((len(kept), 0))
         if settings.cis is not None:
             pairs = pairs.within(windows := windows_of(kept, settings.cis))
@@ -52,6 +57,7 @@ class Ingested:
             recipe=self.recipe,
             values=study.values,
             categorical=np.array(kept["kind"] == "categorical"),
+            sets=study.sets,
             windows=windows,
             n_samples=study.n_samples,
             footprint=self.footprint,
@@ -77,7 +83,8 @@ def read_tables(
         chosen = example_variables(len(kept), n)
         examples = np.vstack([study.values.read(k, k + 1) for k in chosen])
     relations = study.relations
-    genome = Genome.of(kept, study.n_left, relations)
+    members = study.variables[study.variables["left_out"] == IN_A_SET] if study.sets else None
+    genome = Genome.of(kept, study.n_left, relations, members)
     design = relations.design(
         n, study.strata, study.covariates, study.covariate_is_categorical, examples
     )
@@ -95,7 +102,11 @@ def read_tables(
     some = min(_SURVEYED, math.ceil(n * len(kept) / _LONG))
     surveyed = spaced(len(kept), len(kept) if n >= _LONG else some)
     variables = ((study.values.read(k, k + 1)[0], categorical[k]) for k in surveyed)
-    return Ingested(study, design, recipe, footprint(variables, recipe, design), genome)
+    sizes = footprint(variables, recipe, design)
+    if study.sets:
+        widths = study.sets.widths
+        sizes = with_sets(sizes, widths, n, sets_in_a_block(n, widths, recipe), recipe)
+    return Ingested(study, design, recipe, sizes, genome)
 
 
 class Stamp(NamedTuple):

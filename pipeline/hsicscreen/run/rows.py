@@ -116,7 +116,10 @@ def tile_rows(test: TileTest, choose: Callable[[Part, Scores, np.ndarray], np.nd
         del scores, steps, methods  # Estimates need the room.
         if len(rows["x"]):
             x, y = xs[part.x], ys[part.y]
-            originals = x if part.left is left else None, y if part.right is right else None
+            originals = (
+                x if part.left is left or left.holds_sets else None,
+                y if part.right is right or right.holds_sets else None,
+            )
             rows |= _estimates(test, part, rows, design, originals)
             found.append(rows | {"x": x[rows["x"]], "y": y[rows["y"]]})
     if len(found) > 1:

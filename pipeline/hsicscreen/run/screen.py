@@ -3,6 +3,7 @@
 import math
 import platform
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -128,6 +129,8 @@ def _record_job(manifest: Manifest, job: Job, ingested: Ingested) -> None:
     manifest.n_samples, manifest.n_variables = study.n_samples, job.pairs.n_variables
     manifest.n_left, manifest.n_pairs = study.n_left, job.n_pairs
     manifest.notes, manifest.read_as = list(study.notes), list(study.read_as)
+    if study.sets and (sharing := replace(job.pairs, near=None).n_pairs - job.pairs.n_pairs):
+        manifest.notes.append(f"Pairs of sets that share a member, and are no test: {sharing:,}.")
     manifest.covariates, manifest.sampling = list(study.covariate_names), study.sampling
     manifest.gap_leaks = [GapLeak(variable=x, target=y, r2=r2) for x, y, r2 in study.leaks]
     manifest.layout = {"block_edges": job.pairs.edges}

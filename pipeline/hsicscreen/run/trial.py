@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hsicscreen.run.budget import sets_in_a_block
 from hsicscreen.run.cluster import one_blas_thread
 from hsicscreen.run.job import DESCRIBED, FACTOR_BYTES, Job
 from hsicscreen.run.pairset import PairSet
@@ -54,6 +55,9 @@ def try_out(job: Job) -> dict[str, float]:
     first = order < pairs.shape[0] if pairs.left_blocks else np.arange(len(order)) % 2 == 0
     most = min(_TRIAL_SIDE, max(pairs.widest))
     left, right = order[first][:most], order[~first][:most]
+    if job.sets:  # They take blocks of their own, which may hold few.
+        widths, most = job.sets.widths, sets_in_a_block(job.n_samples, job.sets.widths, job.recipe)
+        left, right = (np.r_[v[widths[v] == 0], v[widths[v] > 0][:most]] for v in (left, right))
     values = np.vstack([job.values.read(v, v + 1) for v in (*left, *right)])
     small = _miniature(job, values, len(left), np.r_[left, right])
     with one_blas_thread():
@@ -67,9 +71,13 @@ def try_out(job: Job) -> dict[str, float]:
 
 
 def _miniature(job: Job, values: np.ndarray, n_left: int, variables: np.ndarray) -> Job:
+    sets = job.sets and job.sets.of(variables)
+    changes = np.flatnonzero(np.diff(sets.widths > 0)) + 1 if sets else []
+    edges = sorted({0, n_left, len(values), *map(int, changes)})
     return replace(
         job,
-        pairs=PairSet((0, n_left, len(values)), left_blocks=1),
+        pairs=PairSet(tuple(edges), left_blocks=edges.index(n_left)),
+        sets=sets,
         values=_InMemory(values),
         categorical=job.categorical[variables],
         windows=0 * job.windows[variables],  # They all meet.
@@ -87,7 +95,7 @@ def _warm_up(job: Job) -> None:
     settings = job.settings.model_copy(update={"resamples": 9, "min_samples": 10})
     relations = job.relations.stand_in(40)
     tiny = replace(job, settings=settings, n_samples=40, n_tests=4, categorical=np.zeros(4, bool))
-    tiny = replace(tiny, relations=relations, design=relations.design(40))
+    tiny = replace(tiny, sets=None, relations=relations, design=relations.design(40))
     _follow(tiny, _miniature(tiny, values, 2, np.zeros(4, int)))  # There may be only two.
     job.scratch.remove(FACTOR_BYTES)
 

@@ -41,6 +41,8 @@ class Settings(Resources, Testing, Reading):
             raise ValueError(f"--independent-samples contradicts --{self.relating[0]}")
         if "kinship" in self.relating[1:]:
             raise ValueError(f"--kinship cannot be combined with --{self.relating[0]}")
+        if self.sets is not None and self.cis is not None:
+            raise ValueError("--sets cannot be combined with --cis, since a set has no position")
         adjusted = ["strata or covariates"] * bool(self.strata or self.covariates)
         adjusted += [f"--{name}" for name in self.relating]
         if adjusted and (conflict := self.conflict_with(adjusted[0])):

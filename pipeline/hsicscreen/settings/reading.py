@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator
@@ -10,7 +11,7 @@ from hsicscreen.files import location
 from hsicscreen.settings.base import Group, Names
 
 #: Settings that hold a table: a path, or in Python also a frame, an array or an AnnData.
-TABLE_SETTINGS = ("against", "samples", "kinship", "annotations")
+TABLE_SETTINGS = ("against", "samples", "kinship", "annotations", "sets")
 #: What --time takes for the table's own order, and --kinship to have it computed.
 ROWS, GENOTYPES = "rows", "genotypes"
 #: These would be wrong for any table but the one that they were given for.
@@ -100,6 +101,7 @@ class Reading(Group):
     keep_samples: Patterns = Field((), description="Only these samples: IDs, patterns or @FILE.")
     where: Conditions = Field({}, description="Only samples with these values. Repeatable.")
     annotations: Any = Field(None, description="A row per variable: its label, place and more.")
+    sets: Any = Field(None, description="Sets of columns to test as one: GMT, or two columns.")
     strata: Names = Field((), description="Compare samples only within these columns' groups.")
     covariates: Patterns = Field((), description="Columns whose effect is removed before testing.")
     time: str | None = Field(None, description="The samples are a series in this order, or `rows`.")
@@ -161,6 +163,9 @@ class Reading(Group):
     annotations_layout: LayoutOptions = Field(
         {}, description="A layout option for the annotations, such as header=no. Repeatable."
     )
+    sets_layout: LayoutOptions = Field(
+        {}, description="A layout option for the sets, such as sheet=pathways. Repeatable."
+    )
 
     def for_table(self, role: str) -> Self:
         """The settings by which the "table", "against" or "samples" is read."""
@@ -220,6 +225,19 @@ class Reading(Group):
         """A dict of text holds a label for each name, where others hold columns."""
         is_text = isinstance(given, dict) and all(isinstance(v, str) for v in given.values())
         return {"name": [*map(str, given)], "label": [*given.values()]} if is_text else given
+
+    @field_validator("sets")
+    @classmethod
+    def _as_entries(cls, given: Any) -> Any:
+        """A dict of each set's members becomes a list of sets and members."""
+        if not isinstance(given, Mapping):
+            return given
+        entries = []
+        for name, members in given.items():
+            is_one = isinstance(members, str) or not isinstance(members, Iterable)
+            own = sorted(map(str, [members] if is_one else members)) or [""]
+            entries += [(str(name), member) for member in own]
+        return entries
 
     @field_validator("skip_lines")
     @classmethod

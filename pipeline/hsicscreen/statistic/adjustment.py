@@ -36,6 +36,13 @@ class Adjustment(NamedTuple):
         return self.design.remove(features.take(rows[self.samples] - 1, axis=1), self.basis)
 
 
+class Joint(NamedTuple):
+    """A set's features of (features, levels), and how many lie within each depth."""
+
+    features: np.ndarray
+    depths: np.ndarray
+
+
 class Prepared(NamedTuple):
     """One variable, before it is given features."""
 
@@ -44,6 +51,12 @@ class Prepared(NamedTuple):
     residual: Tally
     categorical: bool
     adjustment: Adjustment | None
+    #: A set counts as categorical, with the codes 0, 1, 2, ... and features of its own.
+    joint: Joint | None = None
+
+    def among(self, raw: Tally, design: Design) -> "Prepared":
+        """The same variable on other samples, or on subjects."""
+        return prepare(raw, self.categorical, design)._replace(joint=self.joint)
 
     @property
     def marginals(self) -> dict[str, Any]:

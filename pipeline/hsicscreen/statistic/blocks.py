@@ -11,6 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from hsicscreen.statistic.kernels import FROM_FACTOR
+
 T = TypeVar("T")
 
 #: The columns of `Factors.diagonal`: squared lengths of the stored features, and of all features
@@ -163,9 +165,15 @@ class Block:
     bandwidth: np.ndarray
     #: (variables, 2), or with no columns where all pairs are tested. See `windows`.
     windows: np.ndarray
+    #: A column of each set's `Members.numbers`. A block holds only sets, or none.
+    members: Tables
 
     def __len__(self) -> int:
         return len(self.trace)
+
+    @property
+    def holds_sets(self) -> bool:
+        return bool(self.members.height.any())
 
     def values(self, variable: int) -> np.ndarray:
         """A variable's raw values, in the design's order of samples."""
@@ -197,6 +205,15 @@ class Factors:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def holds_sets(self) -> bool:
+        return bool((self.kernel == FROM_FACTOR).any())
+
+    @property
+    def lacks_points(self) -> bool:
+        """Whether Gram matrices must be multiplied out of the factors."""
+        return bool(self.adjusted.any()) or self.holds_sets
 
 
 def take(some: T, variables: np.ndarray | slice) -> T:

@@ -143,20 +143,21 @@ class Design:
         """A continuous variable less its strata's means and its regression, where that helps.
 
         The test is valid either way, but a bandwidth that spans the batches sees little in them.
+        Several variables may come as rows.
         """
-        power = np.frexp(np.abs(values).max())[1]  # In this unit, no sum overflows.
+        power = np.frexp(_largest(values))[1]  # In this unit, no sum overflows.
         scaled = np.ldexp(values, -power)
         coarse, centred = self.coarse_strata, scaled - _median(scaled)
         if self.given is not None:
-            centred[self.given.n :] = 0
+            centred[..., self.given.n :] = 0
         residual = self.regressed(centred)
-        if np.abs(residual).max() < 1e-9 * np.abs(centred).max():  # Only rounding is left.
-            return np.zeros_like(values)
+        is_left = _largest(residual) >= 1e-9 * _largest(centred)  # Or else only rounding is.
         useful = _USEFUL_NARROWING * math.sqrt(coarse.freedom / self.n) * _median(np.abs(centred))
-        if _median(np.abs(residual - _median(residual))) >= useful:
+        if (stays := is_left & (_median(np.abs(residual - _median(residual))) >= useful)).all():
             return values
         with np.errstate(over="ignore"):  # A residual may lie beyond the largest float.
-            return np.ldexp(residual, power).clip(-sys.float_info.max, sys.float_info.max)
+            residual = np.ldexp(residual * is_left, power)
+        return np.where(stays, values, residual.clip(-sys.float_info.max, sys.float_info.max))
 
     def regressed(self, features: np.ndarray) -> np.ndarray:
         """Features or values, centred in the coarse strata and projected off the regressors."""
@@ -359,9 +360,13 @@ def _strata_of(members: list[np.ndarray]) -> Strata:
     return Strata.of_sizes([len(some) for some in members])
 
 
-def _median(values: np.ndarray) -> float:
-    """The upper median, at a fifth of np.median's cost on a short column."""
-    return np.partition(values, len(values) // 2)[len(values) // 2]
+def _largest(values: np.ndarray) -> np.ndarray:
+    return np.abs(values).max(axis=-1, keepdims=True)
+
+
+def _median(values: np.ndarray) -> np.ndarray:
+    """Each row's upper median, at a fifth of np.median's cost on a short column."""
+    return np.partition(values, middle := values.shape[-1] // 2)[..., middle, None]
 
 
 def _project_off(features: np.ndarray, basis: np.ndarray | None) -> np.ndarray:

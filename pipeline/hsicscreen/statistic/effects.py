@@ -89,7 +89,7 @@ def _prefers_grams(left: Factors, right: Factors) -> bool:
     # Multiply-adds per pair and sample.
     n, (k, m) = left.rows.shape[1], (len(left.rows), len(right.rows))
     ranks = left.factor.width.mean(), right.factor.width.mean()
-    entry = _GRAM_ENTRY + left.adjusted.any() * sum(ranks)
+    entry = _GRAM_ENTRY + left.lacks_points * ranks[0] + right.lacks_points * ranks[1]
     grams = n * (_TRIANGLE + entry * (k + m) / (k * m)) + _GRAM_PAIR / n
     is_complete = left.marginals.complete and right.marginals.complete
     dense = (ranks[0] - left.n_local.mean()) * (ranks[1] - right.n_local.mean())
@@ -122,6 +122,16 @@ def _parts(factors: Factors) -> tuple[Side, Side]:
     return Side(rows, tables.columns(0, cut)), Side(rows, tables.columns(cut, tables.width - cut))
 
 
+def _diagonal(factors: Factors, column: int) -> Side:
+    return Side(factors.rows, factors.diagonal.columns(column, 1))
+
+
+def _dropped_diagonal(left: Factors, right: Factors) -> np.ndarray:
+    """What the dropped features add to each pair's biased trace."""
+    whole, kept = (inner_products(_diagonal(left, k), _diagonal(right, k)) for k in (ALL, KEPT))
+    return whole - kept
+
+
 def _complete_traces(left: Factors, right: Factors, unbiased: bool) -> Traces:
     """The product of the factors, with the diagonal of the dropped features put back."""
     (local_x, rest_x), (local_y, rest_y) = _parts(left), _parts(right)
@@ -129,21 +139,17 @@ def _complete_traces(left: Factors, right: Factors, unbiased: bool) -> Traces:
     cross += local_squared_norms(local_x, Side(right.rows, right.factor))
     cross += local_squared_norms(local_y, rest_x).T
 
-    def diagonal(factors: Factors, column: int) -> Side:
-        return Side(factors.rows, factors.diagonal.columns(column, 1))
-
-    kept = inner_products(diagonal(left, KEPT), diagonal(right, KEPT))
     unit = (left.norm, right.norm)
     if not unbiased:
-        cross += inner_products(diagonal(left, ALL), diagonal(right, ALL)) - kept
+        cross += _dropped_diagonal(left, right)
         return Traces(cross, np.ones((len(cross), 1)), np.ones(cross.shape[1]), unit)
 
     # With a zero diagonal, the rows of a centred matrix sum to minus what was there.
-    n = left.rows.shape[1]
+    n, kept = left.rows.shape[1], inner_products(_diagonal(left, KEPT), _diagonal(right, KEPT))
     traces, own = [], []
     for factors in (left, right):
-        lengths = diagonal(factors, KEPT).stacked()
-        whole = diagonal(factors, ALL).stacked()
+        lengths = _diagonal(factors, KEPT).stacked()
+        whole = _diagonal(factors, ALL).stacked()
         traces.append(lengths.sum(axis=1, dtype=float))
         squares = np.einsum("ki,ki->k", whole, whole, dtype=float)
         trace = centred_trace(1 - squares, squares, whole.sum(axis=1, dtype=float) ** 2, n, True)
@@ -159,7 +165,16 @@ def _overlap_traces(left: Factors, right: Factors, unbiased: bool) -> Traces:
     own_x, overlap = _own_traces(left, right.rows != 0, unbiased)
     own_y = own_x if left is right else _own_traces(right, left.rows != 0, unbiased)[0]
     cross = centred_trace(joint, row_sums, total_x * total_y, overlap, unbiased)
+    if not unbiased and (left.holds_sets or right.holds_sets):  # Wide sets drop much of it.
+        cross = cross + _dropped_diagonal(left, right)
+        own_x, own_y = own_x + _own_dropped(left, right), own_y + _own_dropped(right, left)
     return Traces(cross, own_x, own_y.T, (left.norm, right.norm))
+
+
+def _own_dropped(factors: Factors, partners: Factors) -> np.ndarray:
+    """The same for each variable with itself, on the samples that it shares with each partner."""
+    whole, kept = (_diagonal(factors, column).stacked() ** 2 for column in (ALL, KEPT))
+    return (whole - kept) @ (partners.rows != 0).T.astype(whole.dtype)
 
 
 def _own_traces(factors: Factors, masks: np.ndarray, unbiased: bool) -> np.ndarray:

@@ -39,6 +39,8 @@ class Expansion(NamedTuple):
 
 def depths_of(variable: Prepared, recipe: Recipe, rank: int) -> np.ndarray:
     """A single kernel has one depth. Categories have no order, so all lie in every depth."""
+    if variable.joint:
+        return np.minimum(variable.joint.depths, rank)
     if recipe.multiscale and not variable.categorical:
         return np.minimum(DEGREES, rank)
     return np.full(len(DEGREES) if recipe.multiscale else 1, rank)
@@ -51,7 +53,10 @@ def expand(variable: Prepared, recipe: Recipe) -> Expansion:
         variable.adjustment,
         variable.kernel(recipe.kernel),
     )
-    if kernel.family.code == DELTA:
+    if variable.joint:
+        features = variable.joint.features.take(tally.levels.astype(np.intp), axis=1)
+        weights, rows = tally.counts.astype(float), tally.rows
+    elif kernel.family.code == DELTA:
         features, weights, rows = _indicators(tally), tally.counts.astype(float), tally.rows
     elif recipe.multiscale:
         features, weights, point_of = rank_polynomials(tally.counts)

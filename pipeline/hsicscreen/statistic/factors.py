@@ -159,7 +159,7 @@ def _linear(variable: Prepared) -> np.ndarray:
     Adjusted ranks are those of the residuals. Two functions of a covariate share their raw ranks,
     and so whatever the adjustment leaves of those.
     """
-    raw, residual, _, adjustment = variable
+    raw, residual, adjustment = variable.raw, variable.residual, variable.adjustment
     if adjustment is None:
         return raw.linear
     samples = adjustment.samples

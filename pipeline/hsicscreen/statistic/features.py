@@ -31,19 +31,8 @@ def make_block(
 ) -> Block:
     """The block of the rows of `values`, which is (variables, samples) with NaN where missing."""
     if isinstance(design, RelatedDesign):
-        units = design.units
-        fields = [
-            _fields(
-                variable,
-                tested,
-                _stored(tested.expansion, recipe, tested.marginals["ties"]),
-                recipe,
-                units,
-            )
-            for batch in prepared_batches(values, categorical, design)
-            for variable, tested in zip(batch, on_units(batch, recipe, design), strict=True)
-        ]
-        return stack(Block, fields)
+        batches = prepared_batches(values, categorical, design)
+        return stack(Block, [own for some in batches for own in block_fields(some, recipe, design)])
     alike: dict[int, dict[str, Any]] = {}
     return assemble(
         Block,
@@ -52,6 +41,17 @@ def make_block(
         (lambda batch, _: _at_once(batch, recipe)) if recipe.multiscale else None,
         lambda variable, _: _plain(variable, recipe, design, alike),
     )
+
+
+def block_fields(variables: list[Prepared], recipe: Recipe, design: Design) -> list[dict[str, Any]]:
+    """The fields of `Block`, for each of some variables."""
+    if not isinstance(design, RelatedDesign):
+        return [_plain(variable, recipe, design, {}) for variable in variables]
+    units = design.units
+    return [
+        _fields(variable, on, _stored(on.expansion, recipe, on.marginals["ties"]), recipe, units)
+        for variable, on in zip(variables, on_units(variables, recipe, design), strict=True)
+    ]
 
 
 def _at_once(batch: Batch, recipe: Recipe) -> tuple[Block, np.ndarray]:
@@ -95,6 +95,7 @@ def _at_once(batch: Batch, recipe: Recipe) -> tuple[Block, np.ndarray]:
         is_between=np.zeros(count, bool),
         bandwidth=recipe.kernel.bandwidths_of(residual.levels, residual.counts),
         windows=np.empty((count, 0)),
+        members=Tables.empty(count, 0, int),
     )
     return block, is_whole
 
@@ -136,6 +137,7 @@ def _fields(
         "is_between": tested.is_between,
         "bandwidth": variable.kernel(recipe.kernel).bandwidth_of(tally.levels, tally.counts),
         "windows": (),
+        "members": np.empty((0, 0), int),
     }
 
 

@@ -16,6 +16,7 @@ from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.kernels import POLYNOMIAL_DEGREE, Kernel
 from hsicscreen.statistic.recipe import MOST_TESTED_RANK, TOLERANCE, Recipe
 from hsicscreen.statistic.relations import RelatedDesign
+from hsicscreen.statistic.sets.roots import highest_rank
 from hsicscreen.statistic.spectrum import MOST_GRAM_SAMPLES, MOST_ROOT_ENTRIES, ROOT_PER_TESTED
 from hsicscreen.statistic.views import DEGREES
 
@@ -37,6 +38,8 @@ _OTHER_COLUMNS = 4
 _ROOT_COPIES, _ADJUSTED_COPIES, _VALUE_COPIES = 3, 3.3, 16
 #: And of the features of a batch of variables, while they are whitened.
 _WHITENED_COPIES = 3
+#: Of a set: copies of its members, of a square matrix as wide as its root, and of its features.
+_MEMBER_COPIES, _SQUARE_COPIES, _TESTED_COPIES = 4, 16, 6
 #: Bytes of a sample besides its features, in a block or in factors: row numbers, and its value.
 _SAMPLE_BYTES = 16
 
@@ -89,6 +92,31 @@ def footprint(
 
     most_tested = int(np.max(ranks, axis=0)[0])
     return Footprint(summed(features), summed(factors), most_tested, *np.mean(ranks, 0).tolist())
+
+
+def with_sets(
+    columns: Footprint, widths: np.ndarray, n: int, in_a_block: int, recipe: Recipe
+) -> Footprint:
+    """Given each variable's columns as a set, or 0. A block of sets counts as one variable."""
+    sets = widths[widths > 0]
+    ranks = np.array([highest_rank(n, width, recipe) for width in sets.tolist()])
+    width, rank, tested = int(sets.max()), int(ranks.max()), min(MOST_TESTED_RANK, n)
+    values = 8 * (_MEMBER_COPIES * width * n + _SQUARE_COPIES * rank**2)
+    stored = n * ((1 if recipe.multiscale else 4) * tested + 4 * len(DEGREES) + _SAMPLE_BYTES)
+    factor = n * (rank + _OTHER_COLUMNS) * recipe.dtype().itemsize
+
+    def joined(own: Bytes, each: float, working: float) -> Bytes:
+        most = max(own.most, min(in_a_block, len(sets)) * each)
+        return Bytes(own.mean, most, max(own.working, values + working))
+
+    share, testing = len(sets) / len(widths), 8 * _TESTED_COPIES * tested * n
+    return Footprint(
+        joined(columns.features, stored, testing + 6 * factor * (not recipe.multiscale)),
+        joined(columns.factors, factor, 2 * factor),
+        max(columns.test_rank, tested),
+        (1 - share) * columns.mean_test_rank + share * tested,
+        (1 - share) * columns.rank + share * float(ranks.mean()),
+    )
 
 
 def _sizes(

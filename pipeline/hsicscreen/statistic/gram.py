@@ -21,7 +21,7 @@ class _Grams:
     """Each variable's Gram matrix, less terms g_i + g_j that no estimator sees.
 
     Those terms make the entries at the centre of the data zero, which spares sparse variables a
-    large cancellation. Adjusted variables have no kernel to evaluate, and multiply their factors.
+    large cancellation. Sets and adjusted variables have no points, and multiply their factors.
     """
 
     def __init__(self, factors: Factors, unbiased: bool) -> None:
@@ -30,7 +30,7 @@ class _Grams:
         self.kernel = factors.kernel
         self.observed = (factors.rows != 0).astype(self.dtype)
         self.complete = bool(self.observed.all())
-        if factors.adjusted.any():
+        if factors.lacks_points:
             return
         points = factors.points.values[factors.points.start[:, None] + factors.rows]
         self.anchor = np.empty(points.shape, self.dtype)
@@ -48,7 +48,7 @@ class _Grams:
         """(variables, rows, the first `stop` samples), zero where a sample is missing."""
         strip = np.empty((len(self), rows.stop - rows.start, stop), self.dtype)
         diagonal = slice(None), np.arange(strip.shape[1]), np.arange(rows.start, rows.stop)
-        if self.factors.adjusted.any():
+        if self.factors.lacks_points:
             for k, taken in enumerate(self.factors.rows):
                 features = self.factors.factor.of(k).take(taken[:stop], axis=0)
                 np.matmul(features[rows], features.T, out=strip[k])
@@ -81,8 +81,8 @@ def gram_traces(left: Factors, right: Factors, unbiased: bool) -> Traces:
     x = _Grams(left, unbiased)
     y = x if right is left else _Grams(right, unbiased)
     traces = _complete_traces if x.complete and y.complete else _overlap_traces
-    unit = (left.norm, right.norm) if left.adjusted.any() else (left.amplitude, right.amplitude)
-    return Traces(*traces(x, y), unit)
+    of_x, of_y = (side.norm if side.lacks_points else side.amplitude for side in (left, right))
+    return Traces(*traces(x, y), (of_x, of_y))
 
 
 def _strips(n: int, entries_per_row: int) -> Iterator[slice]:

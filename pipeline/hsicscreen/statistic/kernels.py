@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 GAUSSIAN, LAPLACE, LINEAR, POLYNOMIAL, DISTANCE, DELTA = range(6)
+#: In place of a code: a set, whose factor stands for its kernel.
+FROM_FACTOR = -1
 POLYNOMIAL_DEGREE = 3
 #: The median rule looks at no more points of several columns than this: 8 million distances.
 _MEDIAN_POINTS = 4000
@@ -78,8 +80,8 @@ class Points:
             return evaluate(code, points[rows, None], points)
         if not self.family.is_radial:
             return evaluate(code, points[rows] @ points.T, 1.0)
-        distances = _distances(points[rows], points)
-        return -distances if code == DISTANCE else evaluate(code, distances, 0.0)
+        apart = distances(points[rows], points)
+        return -apart if code == DISTANCE else evaluate(code, apart, 0.0)
 
 
 @dataclass(frozen=True)
@@ -194,14 +196,20 @@ def _median_distance(levels: np.ndarray, counts: np.ndarray) -> float:
         spaced = np.linspace(1, counts.sum(), _MEDIAN_POINTS).astype(int)
         chosen, counts = np.unique(counts.cumsum().searchsorted(spaced), return_counts=True)
         levels = levels[chosen]
-    above = ~np.tri(len(levels), dtype=bool)
-    distances, weights = _distances(levels, levels)[above], np.outer(counts, counts)[above]
-    order = distances.argsort()
-    cumulative = weights[order].cumsum()
-    return distances[order[cumulative.searchsorted(cumulative[-1] // 2, side="right")]]
+    return upper_median(distances(levels, levels), counts)
 
 
-def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def upper_median(matrix: np.ndarray, counts: np.ndarray) -> float:
+    """Of the distances between different points, which occur `counts` times each."""
+    apart = matrix[above := ~np.tri(len(matrix), dtype=bool)]
+    if counts.max() == 1:
+        return np.partition(apart, len(apart) // 2)[len(apart) // 2]
+    order = apart.argsort()
+    cumulative = np.outer(counts, counts)[above][order].cumsum()
+    return apart[order[cumulative.searchsorted(cumulative[-1] // 2, side="right")]]
+
+
+def distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     if first.shape[1] == 1:
         return np.abs(first - second.T)
     from scipy.spatial.distance import cdist  # A slow import, which one column does without.

@@ -38,7 +38,7 @@ def _tie_free(n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
 
 
 def _polynomials(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    points, weights, point_of = _points(counts), counts.astype(float), None
+    points, weights, point_of = bounded_scores(counts), counts.astype(float), None
     if len(points) > MOST_POINTS:
         points, weights, point_of = merged(points, weights, 2 / MOST_POINTS)
     features, rank = _capped_powers(points[None], weights[None])
@@ -50,12 +50,21 @@ def many_polynomials(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     Zeros fill up the counts, and the features of (variables, degrees, levels).
     """
-    return _capped_powers(_points(counts), counts.astype(float))
+    return _capped_powers(bounded_scores(counts), counts.astype(float))
 
 
-def _points(counts: np.ndarray) -> np.ndarray:
+def bounded_scores(counts: np.ndarray) -> np.ndarray:
+    """Of sorted values that occur so often."""
     shares = (midranks(counts) - 0.5) / counts.sum(axis=-1, keepdims=True)
     return np.tanh(ndtri(shares) / _SPREAD)
+
+
+def largest_entry(n: float) -> float:
+    """The cap on a feature of length 1 over n samples."""
+    return math.sqrt(max(_LEAST_CAP, _CAP_PER_ROOT * math.sqrt(n)) / n)
+
+
+_largest_entry = inner(largest_entry)
 
 
 @compiled
@@ -67,7 +76,7 @@ def _capped_powers(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray,
         powers = np.empty((min(DEGREES[-1] + 1, count), count))
         ranks[k] = _orthonormal_powers(points[k][:count], weights[k][:count], powers) - 1
         for a in range(ranks[k]):
-            most = math.sqrt(max(_LEAST_CAP, _CAP_PER_ROOT * math.sqrt(n)) / n) if a else np.inf
+            most = _largest_entry(n) if a else np.inf
             for i in range(count):
                 features[k, a, i] = min(max(powers[a + 1, i], -most), most)
     return features, ranks

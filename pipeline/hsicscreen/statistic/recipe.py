@@ -73,7 +73,7 @@ class Recipe:
             return MOST_TESTED_RANK
         return _TESTED_RANK if self.kernel.bandwidth is None else _FIXED_BANDWIDTH_TESTED_RANK
 
-    def tested_rank(self, energies: np.ndarray) -> int:
-        """How many of those it takes, given their falling eigenvalues."""
+    def tested_rank(self, energies: np.ndarray, most: int) -> int:
+        """How many features it takes, given their falling eigenvalues."""
         share = _EXACT_TESTED_SHARE if self.exact_test else _TESTED_SHARE
-        return int(np.count_nonzero(energies[: self.most_tested] > share * energies[:1].sum()))
+        return int(np.count_nonzero(energies[:most] > share * energies[:1].sum()))

@@ -85,7 +85,7 @@ def leading_features(
         spectrum = _rotate(_root(points, weights, tolerance, most)[0], weights)
     else:
         spectrum = adjusted_spectrum(points, weights, tolerance, adjust, most)
-    return spectrum.features[: recipe.tested_rank(spectrum.energies)]
+    return spectrum.features[: recipe.tested_rank(spectrum.energies, recipe.most_tested)]
 
 
 def plain_spectrum(points: Points, weights: np.ndarray, tolerance: float, split: bool) -> Spectrum:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from hsicscreen.statistic.adjustment import Prepared, prepare
+from hsicscreen.statistic.adjustment import Prepared
 from hsicscreen.statistic.compiled import compiled
 from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.expansion import VANISHED, Expansion, depths_of, expand
@@ -41,9 +41,7 @@ def on_units(variables: list[Prepared], recipe: Recipe, design: RelatedDesign) -
     return [
         _with_means(next(within), variable, recipe, subjects)
         if values is None
-        else _between(
-            prepare(tally(values), variable.categorical, subjects.between), recipe, design
-        )
+        else _between(variable.among(tally(values), subjects.between), recipe, design)
         for variable, values in zip(variables, levels, strict=True)
     ]
 
@@ -55,7 +53,7 @@ def _met_by(inner: Design, variable: Prepared) -> Prepared:
         return variable
     is_whole = len(order) == len(raw.rows)
     own = raw._replace(rows=raw.rows.take(order)) if is_whole else tally(raw.values()[order])
-    return prepare(own, variable.categorical, inner)
+    return variable.among(own, inner)
 
 
 def _within(variables: list[Prepared], recipe: Recipe, design: RelatedDesign) -> list[OnUnits]:

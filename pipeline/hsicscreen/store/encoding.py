@@ -30,6 +30,7 @@ _RECORDS = {
     "hsicscreen.settings.sampling": ["Sampling"],
     "hsicscreen.store.scratch": ["Key"],
     "hsicscreen.tables.pieces": ["StoredValues"],
+    "hsicscreen.tables.sets.stored": ["StoredSets"],
     "hsicscreen.tables.study": ["Study"],
 }
 _PLAIN_NAME = re.compile(r"\w[\w.-]*")

@@ -34,7 +34,7 @@ def with_annotations(tables: Sequence[Table], given: Table | None) -> tuple[list
     if given is None:
         frames = _with_common_chromosomes(own)
         return [replace(t, annotations=f) for t, f in zip(tables, frames, strict=True)], []
-    names = [_as_keys(table.names) for table in tables]
+    names = [as_keys(table.names) for table in tables]
     key, keys, described = _read(given, pa.concat_arrays(names))
     described, *own = _with_common_chromosomes([described, *own])
     done, counts = [], []
@@ -51,6 +51,16 @@ def with_annotations(tables: Sequence[Table], given: Table | None) -> tuple[list
     return done, [f"{given.title}: annotates {' and '.join(counts)}, by {key!r}; {found}"]
 
 
+def whole_frame(table: Table) -> pd.DataFrame:
+    """All its columns, with the one that was taken for IDs."""
+    found = table.identifiers
+    is_ids = (table.names == found.column) & found.are_real
+    frame = frame_of(table, np.union1d(table.positions, np.flatnonzero(is_ids)))
+    if found.ids is not None and not is_ids.any():
+        frame.insert(0, found.column or "", found.ids.to_pandas(), allow_duplicates=True)
+    return frame
+
+
 def _read(given: Table, names: pa.Array) -> tuple[str, pa.Array, pd.DataFrame]:
     """The column that names most variables, those names, and a row of annotations for each."""
     if len(given.positions) > _MOST_COLUMNS:
@@ -58,16 +68,11 @@ def _read(given: Table, names: pa.Array) -> tuple[str, pa.Array, pd.DataFrame]:
             f"{given.title} has {len(given.positions):,} columns, and --annotations takes at most"
             f" {_MOST_COLUMNS}. It has a row for each variable."
         )
-    found = given.identifiers
-    is_ids = (given.names == found.column) & found.are_real
-    frame = frame_of(given, np.union1d(given.positions, np.flatnonzero(is_ids)))
-    if found.ids is not None and not is_ids.any():
-        frame.insert(0, found.column or "", found.ids.to_pandas(), allow_duplicates=True)
-    is_bed = ".bed" in given.title.lower()
+    frame, is_bed = whole_frame(given), ".bed" in given.title.lower()
     if is_bed and not given.has_header:
         frame.columns = [*_BED_COLUMNS, *frame.columns[len(_BED_COLUMNS) :]][: frame.shape[1]]
 
-    options = [_as_keys(as_text(c)) for _, c in frame.iloc[:, :_SEARCHED_COLUMNS].items()]
+    options = [as_keys(as_text(c)) for _, c in frame.iloc[:, :_SEARCHED_COLUMNS].items()]
     counts = [pc.is_in(each.unique(), names, skip_nulls=True).true_count for each in options]
     if not max(counts):
         raise InputError(
@@ -103,11 +108,11 @@ def _read(given: Table, names: pa.Array) -> tuple[str, pa.Array, pd.DataFrame]:
 
 
 def _is_unlisted(name: str, names: pa.Array, keys: pa.Array) -> bool:
-    key = _as_keys(np.array([name], object))
+    key = as_keys(np.array([name], object))
     return pc.is_in(key, names).true_count > pc.is_in(key, keys).true_count
 
 
-def _as_keys(names: np.ndarray | pd.Series) -> pa.Array:
+def as_keys(names: np.ndarray | pd.Series) -> pa.Array:
     return pc.replace_substring_regex(as_ids(pa.array(names, pa.string())), _VERSIONED, r"\1")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from hsicscreen.tables.kinds import CATEGORICAL, MAX_CATEGORIES, NUMERIC, OTHER,
 from hsicscreen.tables.leaks import Target
 from hsicscreen.tables.names import matching
 from hsicscreen.tables.pieces import StoredValues, to_dense
+from hsicscreen.tables.sets.naming import members_of, names_of
 from hsicscreen.tables.sharing import Readers
 from hsicscreen.tables.table import Matrix
 from hsicscreen.tables.variables import Batch, View
@@ -178,7 +179,9 @@ class Sieve:
             self._leave_out(reason, pd.Index(given).isin(names))
         self._leave_out("excluded", self._are_named(given, settings.exclude))
         if side.is_first and settings.include:
-            self._leave_out("not included", ~self._are_named(given, settings.include))
+            is_named = matching(names_of(side.sets), settings.include)
+            is_member = np.isin(side.positions, members_of([*compress(side.sets, is_named)]))
+            self._leave_out("not included", ~(self._are_named(given, settings.include) | is_member))
         #: Those that no option has passed over, whatever their values are.
         self._is_chosen = self._is_kept.copy()
         if side.is_first and settings.most_variable:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from hsicscreen.files import Location, Url, is_path, location, readable
 from hsicscreen.files.urls import concurrently
-from hsicscreen.tables.formats import files_of, frames, resolve_table, singlecell, zarrs
+from hsicscreen.tables.formats import files_of, frames, lists, resolve_table, singlecell, zarrs
 from hsicscreen.tables.formats.chunks import Chunks
 from hsicscreen.tables.formats.partitions import Partitions
 from hsicscreen.tables.table import BLOCK_VALUES, unreadable
@@ -48,13 +48,13 @@ def _contents(table: Any) -> Iterator[Any]:
     if isinstance(table, Partitions | Chunks):
         yield from table.contents()
     elif isinstance(table, singlecell.Cells):
-        for part in (table.obs, table.var, table.matrix):
+        for part in (table.obs, table.var, table.matrix, table.obsm):
             yield from _contents(part)
     elif zarrs.is_zarr(table):
         yield from zarrs.zarr_contents(table)
     elif singlecell.is_anndata(table):
         raw = () if table.raw is None else (table.raw.X, table.raw.var)
-        for part in (table.obs, table.var, table.X, table.layers, *raw):
+        for part in (table.obs, table.var, table.X, table.layers, *raw, singlecell.obsm_of(table)):
             yield from _contents(part)
     elif isinstance(table, pd.DataFrame | pd.Series):
         yield from _frame(pd.DataFrame(table))
@@ -100,5 +100,8 @@ def _frame(frame: pd.DataFrame) -> Iterator[Any]:
         yield from (repr(words.to_pylist()).encode() for words in block.words.values())
     for column in (frame.index, *(frame.iloc[:, k] for k in np.flatnonzero(~is_plain))):
         yield str(column.dtype).encode()
+        if isinstance(column, pd.Series) and lists.series_holds_lists(column):
+            yield from lists.list_contents(frames.to_arrow(column))
+            continue
         hashable = column.map(repr) if column.dtype == object else column
         yield pd.util.hash_pandas_object(hashable, index=False).to_numpy()

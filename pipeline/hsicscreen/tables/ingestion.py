@@ -16,8 +16,8 @@ from hsicscreen.tables.indicators import indicated
 from hsicscreen.tables.inputs import Roster, open_inputs
 from hsicscreen.tables.leaks import targets_of
 from hsicscreen.tables.names import listed
-from hsicscreen.tables.pieces import StoredValues
 from hsicscreen.tables.serial import refuse_serial
+from hsicscreen.tables.sets.gathering import gathered
 from hsicscreen.tables.sharing import Readers
 from hsicscreen.tables.study import Study
 
@@ -45,14 +45,17 @@ def ingest(
                 gappy = indicators if indicators.is_target else sieve.worth_indicating(indicators)
                 pieces += (own := Sieve(gappy, {}, Readers())).save(directory, len(pieces))
                 by_side[-1].append(_without_empty(own.listing(), settings))
-        values = StoredValues.of(directory, n_samples, pieces)
-    listings = [joined(parts) if parts[1:] else parts[0] for parts in by_side]
+        listings = [joined(parts) if parts[1:] else parts[0] for parts in by_side]
+        listings, values, sets, notes = gathered(sides, listings, pieces, directory)
     for side, listing in zip(sides, listings, strict=True):
         _check_enough_kept(side, listing, needed=2 if len(sides) == 1 else 1)
-    lost = listings[-1].dropna(subset="left_out").itertuples() if sides[-1].is_target else ()
+    lost, members = listings[-1].dropna(subset="left_out"), sides[-1].names[sides[-1].are_replaced]
+    lost = lost[sides[-1].is_target & ~lost["name"].isin(members)].itertuples()
+    notes += tuple(f"The target {target.name!r} is left out: {target.left_out}." for target in lost)
     study = Study(
         variables=joined(listings),
         values=values,
+        sets=sets,
         n_samples=n_samples,
         n_left=int(listings[0].left_out.isna().sum()) if len(sides) == 2 else None,
         strata=design.strata,
@@ -63,7 +66,7 @@ def ingest(
         sampling=design.sampling,
         leaks=tuple(sorted(sieves[0].leaks, key=lambda leak: -leak[2])),
         read_as=inputs.read_as,
-        notes=(*inputs.notes, *(f"The target {t.name!r} is left out: {t.left_out}." for t in lost)),
+        notes=(*inputs.notes, *notes),
         warnings=inputs.warnings,
     )
     if not settings.independent_samples:

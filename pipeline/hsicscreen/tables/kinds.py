@@ -24,6 +24,8 @@ from hsicscreen.tables.table import Column
 NUMERIC, CATEGORICAL, TEXT, OTHER = "numeric", "categorical", "text", "other"
 #: These are screened as numbers: seconds since 1970 in UTC, and since midnight.
 DATE, TIME_OF_DAY = WHENS = "date", "time of day"
+#: The kind of a set, and why its members are left out.
+SET, IN_A_SET = "set", "in a set"
 #: The labels of a boolean, which keeps the codes 0 and 1.
 TRUTHS = ("False", "True")
 

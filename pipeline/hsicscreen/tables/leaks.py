@@ -54,6 +54,7 @@ def targets_of(sides: list[Roster]) -> list[Target]:
     first, side = sides
     if first.view.table.holds_genotypes and not side.is_target:
         return []
+    side = side.where(~side.are_replaced)
     classes = (
         _classes(values, kind == CATEGORICAL)
         for batch in side.view.batches(side.positions)

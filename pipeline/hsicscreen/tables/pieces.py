@@ -112,18 +112,28 @@ class StoredValues:
         return replace(self, is_reordered=True)
 
     def read(self, start: int, stop: int) -> np.ndarray:
+        return self.take(slice(start, stop))
+
+    def take(self, variables: np.ndarray | slice) -> np.ndarray:
+        """As `Readable.read`, for any of them."""
         edges, is_sparse = _mapped(self.directory / "edges")
-        numbers = np.arange(start, min(stop, edges[-1]))
         if self.is_reordered:
-            numbers = _mapped(self.directory / "order")[start:stop]
+            numbers = _mapped(self.directory / "order")[variables]
+        elif isinstance(variables, slice):
+            numbers = np.arange(*variables.indices(edges[-1]))
+        else:
+            numbers = variables
         pieces = edges.searchsorted(numbers, side="right") - 1
         values = np.empty((len(numbers), self.n_samples))
         for piece in np.unique(pieces):
             places, stem = np.flatnonzero(pieces == piece), self.directory / str(piece)
             rows = numbers[places] - edges[piece]
             if is_sparse[piece]:
-                run = load_sparse(stem, slice(rows.min(), rows.max() + 1), self.n_samples)
-                values[places] = run[rows - rows.min()].toarray()
+                starts, ends = _mapped(stem, ".indptr.npy")[np.array([rows, rows + 1])]
+                counts = ends - starts
+                entries = np.arange(counts.sum()) + (ends - counts.cumsum()).repeat(counts)
+                samples, values[places] = _mapped(stem, ".indices.npy")[entries], 0
+                values[places.repeat(counts), samples] = load_dense(stem, entries)
             else:
                 values[places] = load_dense(stem, rows)
         return values

@@ -1,6 +1,6 @@
 """A few variables of a finished screen, read again from its tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,13 +11,16 @@ import pandas as pd
 
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
+from hsicscreen.statistic.members import leading_component
 from hsicscreen.tables.descriptors import Descriptor, look_up_one
 from hsicscreen.tables.design import DesignColumns
-from hsicscreen.tables.inputs import open_inputs
+from hsicscreen.tables.inputs import Roster, open_inputs
 from hsicscreen.tables.kinds import CATEGORICAL, DATE, NUMERIC, TIME_OF_DAY, as_times
 from hsicscreen.tables.labels import decode
 from hsicscreen.tables.names import listed
 from hsicscreen.tables.pieces import to_dense
+from hsicscreen.tables.sets.gathering import embedded
+from hsicscreen.tables.sets.naming import NamedSet
 from hsicscreen.tables.variables import Batch
 
 _HOUR = 3600
@@ -36,8 +39,13 @@ class Reread:
 
 
 def reread(
-    table: Any, settings: Settings, names: Sequence[str], color: str | None = None
+    table: Any,
+    settings: Settings,
+    names: Sequence[str],
+    color: str | None = None,
+    unused: Collection[str] = (),
 ) -> Reread:
+    """A set gives its leading component, without the members that the screen left `unused`."""
     columns: dict[str, Any] = {}
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         inputs = open_inputs(table, settings, Path(scratch))
@@ -45,6 +53,8 @@ def reread(
             asked = side.where(pd.Index(side.names, dtype=object).isin([*names, color]))
             values = (each for batch in side.view.batches(asked.positions) for each in _raw(batch))
             columns.update(zip(asked.names, values, strict=True))
+            for each in (each for each in side.sets if each.name in names):
+                columns[each.name] = _component(each, side, inputs.sides, unused)
         if absent := [name for name in names if name not in columns]:
             raise InputError(f"The input has no variable named {listed(absent)}.")
         design, views = inputs.design, inputs.sources.views
@@ -71,6 +81,20 @@ def read_variables(table: Any, settings: Settings, names: Sequence[str]) -> pd.D
 def _raw(batch: Batch) -> Iterator[np.ndarray | pd.Categorical]:
     for row, values in enumerate(to_dense(batch.values).astype(np.float64)):
         yield decode(values, batch.labels[row]) if batch.kinds[row] == CATEGORICAL else values
+
+
+def _component(
+    each: NamedSet, side: Roster, sides: list[Roster], unused: Collection[str]
+) -> np.ndarray:
+    if each.embedding:
+        values = np.vstack([*embedded(each, each.embedding(), side)])
+        return leading_component(values, np.zeros(len(values), bool), is_embedding=True)
+    own = (other for other in sides if other.source == side.source)
+    used = np.concatenate([o.positions[~pd.Index(o.names, dtype=object).isin(unused)] for o in own])
+    batches = list(side.view.batches(np.intersect1d(each.positions, used)))
+    values = np.vstack([to_dense(batch.values) for batch in batches]).astype(float)
+    categorical = np.concatenate([batch.kinds == CATEGORICAL for batch in batches])
+    return leading_component(values, categorical, is_embedding=False)
 
 
 def _is_dated(column: Descriptor) -> bool:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from hsicscreen.settings.sampling import Sampling
 from hsicscreen.tables.pieces import StoredValues
+from hsicscreen.tables.sets.stored import StoredSets
 
 if TYPE_CHECKING:
     from hsicscreen.statistic.relations import Relations
@@ -39,9 +40,13 @@ class Study:
     #: - effect_allele, other_allele: the values count the first.
     #: - frequency: of the effect allele, among the study's samples.
     #: - is_variant: whether it comes from a file of genotypes. It is never null.
+    #: - size: the members of a set.
     #: - label: text to show beside the name, such as a gene's symbol.
     variables: pd.DataFrame
+    #: After the kept variables come the members of sets, first those that `variables` lists.
     values: StoredValues
+    #: Over the kept variables, if any is a set.
+    sets: StoredSets | None
     n_samples: int
     n_left: int | None
     #: Each sample's stratum, from 0; every stratum has at least two samples.

@@ -70,6 +70,8 @@ class RawBatch:
 
 #: Reads the columns at some increasing positions.
 Source = Callable[[np.ndarray], RawBatch]
+#: Reads a matrix of (samples, members), dense or sparse. None if its rows differ in length.
+Embedding = Callable[[], Any]
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,8 @@ class Table:
     #: Which columns were taken for what, if the table was turned. It shows no sample's ID.
     read_as: str | None = None
     notes: tuple[str, ...] = ()
+    #: Columns of lists and the entries of AnnData's obsm, by name. Each is a set.
+    embeddings: dict[str, Embedding] = field(default_factory=dict)
 
     def read(self, positions: np.ndarray) -> RawBatch:
         with unreadable(self.title):

@@ -96,7 +96,7 @@ class View:
             labels = dict.fromkeys(np.flatnonzero(wanted != NUMERIC).tolist(), TRUTHS)
         if values.dtype not in (np.float32, np.float64):
             values = values.astype(np.float64)
-        given, values = values, self._without_sentinels(values)
+        given, values = values, self.without_sentinels(values)
 
         if special := sorted({*block.words, *np.flatnonzero(wanted == CATEGORICAL)} - {*labels}):
             values = to_dense(values).astype(np.float64)
@@ -133,7 +133,7 @@ class View:
     def subject(self, batch: Batch, row: int) -> str:
         return f"The variable {self.table.names[batch.positions[row]]!r} of {self.table.title}"
 
-    def _without_sentinels(self, values: Matrix) -> Matrix:
+    def without_sentinels(self, values: Matrix) -> Matrix:
         """Turn numbers that stand for a gap, such as -999, into gaps."""
         sentinels = np.empty(0, values.dtype)
         for spelling in self.settings.missing:

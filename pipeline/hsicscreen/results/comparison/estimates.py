@@ -81,7 +81,8 @@ class Sampled:
             is_usual & ~self._is_categorical, _GAUSSIAN_CONTRAST, _FULL_CONTRAST
         )
         self._rank = _most_rank(stored)[self._numbers]
-        self._categories = np.where(self._is_categorical, kept["rank"].to_numpy(float).clip(1), 1)
+        is_unordered = self._is_categorical | (kept["kind"] == "set").to_numpy(bool)
+        self._categories = np.where(is_unordered, kept["rank"].to_numpy(float).clip(1), 1)
         bandwidth = kept["bandwidth"].to_numpy(float) / (observed if settings["ranks"] else 1)
         self._log_bandwidth = np.log(bandwidth, where=bandwidth > 0, out=np.zeros(len(kept)))
 
@@ -180,7 +181,7 @@ def _most_rank(screen: StoredScreen) -> np.ndarray:
     rank = screen.kept["rank"].to_numpy(float).clip(1)
     most = np.inf if screen.manifest.settings["bandwidth"] else DEGREES[-1]
     rank = np.where((screen.kept["kind"] == "categorical") | (rank == 1), rank, most)
-    return np.where(rank < MOST_TESTED_RANK, rank, np.inf)
+    return np.where((rank < MOST_TESTED_RANK) & (screen.kept["kind"] != "set"), rank, np.inf)
 
 
 def _orientation(kept: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:

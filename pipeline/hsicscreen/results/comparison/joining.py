@@ -34,7 +34,8 @@ class Shared:
 
     @classmethod
     def of(cls, old: StoredScreen, new: StoredScreen) -> Self:
-        both = old.kept[["name", "kind"]].merge(new.kept[["name", "kind"]])
+        sides = (s.kept[["name"]].assign(kind=kinds_of(s.kept)) for s in (old, new))
+        both = pd.merge(*sides)
         names = pd.Index(both["name"], dtype=object)
         counts = [len(names) * (len(names) - 1) // 2, old.manifest.n_tests, new.manifest.n_tests]
         for screen in (screen for screen in (old, new) if screen.manifest.n_left):
@@ -49,6 +50,14 @@ class Shared:
             for c in (rows["x"], rows["y"])
         )
         return np.minimum(x, y) * len(self.names) + np.maximum(x, y)
+
+
+def kinds_of(variables: pd.DataFrame) -> pd.Series:
+    """A set that has gained or lost members is another variable."""
+    kinds = variables["kind"].astype(object)
+    if (is_set := kinds == "set").any():
+        kinds[is_set] = [f"set of {size:,}" for size in variables["size"][is_set]]
+    return kinds
 
 
 def joined(

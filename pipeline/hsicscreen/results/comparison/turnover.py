@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.stats import hypergeom
 
 from hsicscreen.results.comparison.estimates import independent_share
+from hsicscreen.results.comparison.joining import kinds_of
 from hsicscreen.results.stored import StoredScreen
 
 #: A left-out variable's reason, if that is its count of values or of uncommon ones.
@@ -20,10 +21,11 @@ def turnover(old: StoredScreen, new: StoredScreen, *, alpha: float) -> pd.DataFr
     both = before.index.intersection(after.index, sort=False)
     was, now = before.loc[both], after.loc[both]
     was_kept, is_kept = was["left_out"].isna(), now["left_out"].isna()
+    kind = kinds_of(now)
     found = [
         _rows("added", after["left_out"].drop(both)),
         _rows("lost", before["left_out"].drop(both)),
-        _rows("of another kind", now["kind"][was_kept & is_kept & (was["kind"] != now["kind"])]),
+        _rows("of another kind", kind[was_kept & is_kept & (kinds_of(was) != kind)]),
     ]
     for change, kept, left_out, screens in (
         ("newly left out", was[was_kept & ~is_kept], now, (old, new)),

@@ -195,7 +195,7 @@ class Plots(ScanPlots, TargetPlots):
         settings = self._result.manifest.settings
         pair = self._values(x, y, data).dropna()
         caveats = ["unadjusted"] if self._result.stored.adjusts else []
-        if self._result.manifest.has_three_kernels:
+        if self._result.manifest.has_three_kernels or self._result.stored.sets & {str(x), str(y)}:
             caveats.append("another test than the screen's")
         if len(pair) > NULL_SAMPLES:
             caveats.append(f"{NULL_SAMPLES:,} of {len(pair):,} samples")
@@ -231,7 +231,7 @@ class Plots(ScanPlots, TargetPlots):
         known = {name: (a, b) for name, a, b in alleles[alleles["name"].isin(names)].to_numpy()}
         return Panels(
             tested,
-            dict(stored.labels.shown(names)),
+            stored.shown(names),
             stored.changes_values,
             known,
             stored.with_dates,
@@ -248,7 +248,8 @@ class Plots(ScanPlots, TargetPlots):
             say(ax, "" if len(hits) else "No pairs to show")
 
     def _values(self, x: str, y: str, data: Any) -> pd.DataFrame:
-        return self._labelled(self._result.tested([x, y], data, None).read.values[[str(x), str(y)]])
+        values = self._result.tested([x, y], data, None).read.values[[str(x), str(y)]]
+        return values.rename(columns=self._result.stored.shown(values))
 
     def _labelled(self, frame: pd.DataFrame) -> pd.DataFrame:
         """With columns that go by the labels of their variables."""

@@ -131,7 +131,7 @@ def open_table(given: Any, request: Request) -> Table:
         raise InputError(
             f"{table.title} needs a column of variables' names, and at least one more."
         )
-    if not table.n_samples or not len(table.positions):
+    if not table.n_samples or not (len(table.positions) or table.embeddings):
         raise InputError(f"{table.title} has no {'variables' if table.n_samples else 'samples'}.")
     return table.with_blanks_named()
 

@@ -17,6 +17,7 @@ from hsicscreen.errors import InputError
 from hsicscreen.files import Location
 from hsicscreen.settings import Settings
 from hsicscreen.tables.dates import dated
+from hsicscreen.tables.formats.lists import holds_lists, with_embeddings
 from hsicscreen.tables.identifiers import Named, identify, whole_numbers
 from hsicscreen.tables.kinds import CATEGORICAL, DATE, OTHER
 from hsicscreen.tables.names import as_names
@@ -163,7 +164,8 @@ def _table(
         index = [(name, pa.array(values))]
     table = Table(request.title, names, np.delete(np.arange(len(names)), levels), n_rows, source)
     table = replace(table, dates=dated(is_plain, column))
-    return identify_typed(table, column, index, request.settings)
+    lists = (k for k in np.flatnonzero(~is_plain).tolist() if holds_lists(schema.field(k).type))
+    return identify_typed(with_embeddings(table, lists, column), column, index, request.settings)
 
 
 def _column(table: pa.Table, position: int) -> pa.Array:

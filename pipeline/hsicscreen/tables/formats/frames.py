@@ -12,6 +12,7 @@ import pyarrow as pa
 from hsicscreen.errors import InputError
 from hsicscreen.tables.dates import FIRST_CELLS, dated
 from hsicscreen.tables.formats.columnar import identify_typed, read_arrow, read_column, with_digits
+from hsicscreen.tables.formats.lists import lists_to_arrow, series_holds_lists, with_embeddings
 from hsicscreen.tables.identifiers import Named
 from hsicscreen.tables.names import as_names
 from hsicscreen.tables.numerals import spelled
@@ -115,7 +116,9 @@ def frame_columns(frame: pd.DataFrame, request: Request) -> Table:
         )
 
     dates = dated(is_plain, lambda k: to_arrow(frame.iloc[:FIRST_CELLS, k]))
-    return replace(named(frame.columns, len(frame), source, request), dates=dates)
+    table = replace(named(frame.columns, len(frame), source, request), dates=dates)
+    lists = (k for k in np.flatnonzero(~is_plain) if series_holds_lists(frame.iloc[:, k]))
+    return with_embeddings(table, lists, lambda k: to_arrow(frame.iloc[:, k]))
 
 
 def named(
@@ -138,6 +141,8 @@ def to_arrow(column: pd.Series | pd.Index) -> pa.Array:
         return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), labels)
     if isinstance(values.dtype, pd.PeriodDtype):
         values = values.dt.to_timestamp()
+    if series_holds_lists(values):
+        return lists_to_arrow(values)
     try:
         converted = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):

@@ -17,6 +17,7 @@ from hsicscreen.errors import InputError
 from hsicscreen.tables.dates import dated
 from hsicscreen.tables.formats import frames
 from hsicscreen.tables.formats.columnar import as_string, identify_typed, read_column
+from hsicscreen.tables.formats.lists import holds_lists, list_contents, with_embeddings
 from hsicscreen.tables.identifiers import Named
 from hsicscreen.tables.numerals import are_long
 from hsicscreen.tables.pieces import load_dense, save
@@ -87,6 +88,13 @@ class Partitions:
     def column(self, position: int) -> pa.Array:
         return _joined([self._column(part, position) for part in self.parts])
 
+    def lists(self) -> Iterator[int]:
+        """The columns that hold lists of numbers."""
+        for part in self.parts:
+            with pa.memory_map(str(Path(self.folder, part.stem).with_suffix(".arrow"))) as file:
+                kinds = ipc.open_file(file).schema.types
+            yield from (k for k, kind in zip(part.typed, kinds, strict=False) if holds_lists(kind))
+
     def index(self) -> list[Named]:
         """Its levels. Row numbers that start again in each partition only count the rows."""
         if len(names := {part.levels for part in self.parts} or {()}) > 1:
@@ -147,7 +155,8 @@ def _joined(pieces: list[pa.Array]) -> pa.Array:
 def _contents(column: pa.Array) -> Iterator[Any]:
     yield str(column.type).encode()
     yield np.asarray(column.is_null())
-    with suppress(pa.ArrowNotImplementedError):  # Lists and the like are never screened.
+    yield from list_contents(column)
+    with suppress(pa.ArrowNotImplementedError):  # Other nested values are never screened.
         text = as_string(column).fill_null("")
         yield pd.util.hash_array(text.to_numpy(zero_copy_only=False), categorize=False)
 
@@ -172,4 +181,5 @@ def _columns(frame: Partitions, request: Request) -> Table:
         )
 
     table = frames.named(frame.columns, frame.shape[0], source, request)
-    return replace(table, dates=dated(frame.is_plain, frame.column))
+    table = replace(table, dates=dated(frame.is_plain, frame.column))
+    return with_embeddings(table, frame.lists(), frame.column)

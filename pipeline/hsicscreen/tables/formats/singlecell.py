@@ -3,7 +3,9 @@
 import io
 import re
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -38,10 +40,11 @@ class Cells:
     matrix: chunks.Chunks
     obs: pd.DataFrame
     var: pd.DataFrame
+    obsm: dict[str, Any]
 
     @classmethod
     def of(cls, adata: Any, matrix: chunks.Chunks, layer: str | None) -> Self:
-        return cls(matrix, adata.obs, _genes(adata, layer))
+        return cls(matrix, adata.obs, _genes(adata, layer), obsm_of(adata))
 
 
 def is_anndata(table: Any) -> bool:
@@ -53,6 +56,21 @@ def layers_of(adata: Any) -> dict[str, Any]:
     layers = {} if adata.X is None else {"X": adata.X}
     layers |= {name: adata.layers[name] for name in adata.layers if name is not None}
     return layers | ({} if adata.raw is None else {"raw": adata.raw.X})
+
+
+def obsm_of(adata: Any) -> dict[str, Any]:
+    return _matrices(adata.obsm)
+
+
+def _matrices(entries: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are matrices of numbers, as arrays or sparse ones."""
+    found = {}
+    for name, entry in entries.items():
+        if isinstance(entry, pd.DataFrame) and all(kind.kind in "biuf" for kind in entry.dtypes):
+            entry = entry.to_numpy(float, na_value=np.nan)
+        if getattr(entry, "ndim", 0) == 2 and getattr(entry, "dtype", np.dtype("O")).kind in "biuf":
+            found[name] = entry.tocsc() if frames.is_sparse(entry) else np.asarray(entry)
+    return found
 
 
 def _genes(adata: Any, layer: str | None) -> pd.DataFrame:
@@ -69,9 +87,10 @@ def _raw_var(raw: pd.DataFrame, var: pd.DataFrame) -> pd.DataFrame:
 
 def read_anndata(adata: Any, request: Request) -> Table:
     if isinstance(adata, Cells):
-        return _annotated(adata.matrix, adata.obs, adata.var, request)
+        return _annotated(adata.matrix, adata.obs, adata.var, adata.obsm, request)
     matrix = _choose_layer(layers_of(adata), request)
-    return _annotated(matrix, adata.obs, _genes(adata, request.settings.layer), request)
+    var = _genes(adata, request.settings.layer)
+    return _annotated(matrix, adata.obs, var, obsm_of(adata), request)
 
 
 def read_h5ad(path: Path, request: Request) -> Table:
@@ -98,7 +117,8 @@ def read_elements(group: Any, request: Request) -> Table:
     matrix = _choose_layer(own | layers | raw, request)
     var = read(group["var"])
     var = _raw_var(read(group["raw/var"]), var) if matrix is raw.get("raw") else var
-    return _annotated(matrix, read(group["obs"]), var, request)
+    obsm = _matrices(read(group["obsm"])) if "obsm" in group else {}
+    return _annotated(matrix, read(group["obs"]), var, obsm, request)
 
 
 def _choose_layer(choices: dict[str, Any], request: Request) -> Any:
@@ -110,7 +130,9 @@ def _choose_layer(choices: dict[str, Any], request: Request) -> Any:
     return choices[name]
 
 
-def _annotated(matrix: Any, obs: pd.DataFrame, var: pd.DataFrame, request: Request) -> Table:
+def _annotated(
+    matrix: Any, obs: pd.DataFrame, var: pd.DataFrame, obsm: dict[str, Any], request: Request
+) -> Table:
     frames.refuse_dask(matrix)
     shape = (len(obs), len(var))
     matrix = getattr(matrix, "group", matrix)  # A backed sparse matrix wraps an HDF5 group.
@@ -130,7 +152,10 @@ def _annotated(matrix: Any, obs: pd.DataFrame, var: pd.DataFrame, request: Reque
     elif not obs.index.equals(pd.RangeIndex(len(obs)).astype(str)):
         identifiers = Identifiers(as_ids(frames.to_arrow(obs.index)))
     table = replace(
-        table, own_sheet=frames.frame_columns(obs, request), annotations=understood(var)
+        table,
+        own_sheet=frames.frame_columns(obs, request),
+        annotations=understood(var),
+        embeddings={name: partial(obsm.get, name) for name in sorted(obsm)},
     )
     return replace(table, names=as_names(var.index), has_header=True, identifiers=identifiers)
 
