@@ -172,7 +172,7 @@ def test_pandas_types_keep_their_meaning(read):
         "string": (pd.array(["a", "b", None, "b"] * 5, "string"), "categorical"),
     }
     frame = pd.DataFrame({name: values for name, (values, _) in columns.items()})
-    found = read(frame.assign(lists=[[1, 2]] * 20, period=pd.period_range("2020", periods=20)))
+    found = read(frame.assign(lists=[["a", "b"]] * 20, period=pd.period_range("2020", periods=20)))
     np.testing.assert_array_equal(found.frame.T, [np.array(cycle, float)] * len(columns))
     kinds = {name: kind for name, (_, kind) in columns.items()}
     assert found.kinds == kinds | {"lists": "other", "period": "date"}

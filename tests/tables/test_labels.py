@@ -101,6 +101,8 @@ def test_a_sample_whose_numbers_are_stored_as_text_stays_a_sample(read, numbers)
 
 def test_lists_are_no_strata(read, numbers):
     with pytest.raises(InputError, match=r"'g'.*cannot serve as labels"):
+        read(numbers.assign(g=[["a"], ["b"]] * 10), strata="g")
+    with pytest.raises(InputError, match="'g' is a set, and --strata takes single columns"):
         read(numbers.assign(g=[[1], [2]] * 10), strata="g")
 
 

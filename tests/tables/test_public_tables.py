@@ -23,7 +23,7 @@ def test_genes_in_rows_equal_their_parquet_twin(read, data):
 def test_an_old_h5ad_has_the_cells_and_genes_of_its_counts(read, data):
     pytest.importorskip("anndata")
     folder = data / "pbmc68k"
-    raw = read(folder / "reduced.h5ad", layer="raw", covariates="n_counts")
+    raw = read(folder / "reduced.h5ad", layer="raw", covariates="n_counts", exclude="X_*")
     counts = read(folder / "counts.parquet", samples=folder / "cells.csv", covariates="n_counts")
     pd.testing.assert_frame_equal(raw.frame > 0, counts.frame > 0)
     np.testing.assert_array_equal(raw.study.covariates, counts.study.covariates)

@@ -147,6 +147,9 @@ class View:
 
 
 def check_variables(views: Sequence[View], patterns: Sequence[str], option: str) -> None:
+    for view in views:
+        for name in (name for name in patterns if name in view.table.embeddings):
+            raise InputError(f"{name!r} is a set, and --{option} takes single columns.")
     titles = " or ".join(dict.fromkeys(view.table.title for view in views))
     names = np.concatenate([view.names for view in views])
     check_names(names, patterns, option, f"No variable of {titles} matches", each=True)
