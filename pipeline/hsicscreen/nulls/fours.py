@@ -12,7 +12,7 @@ import numpy as np
 
 from hsicscreen.nulls.adjust import step_of
 from hsicscreen.nulls.calibration import Method
-from hsicscreen.statistic.blocks import Marginals
+from hsicscreen.statistic.blocks import Block
 from hsicscreen.statistic.compiled import compiled
 from hsicscreen.statistic.recipe import MOST_TESTED_RANK
 from hsicscreen.statistic.strata import Strata
@@ -22,30 +22,30 @@ _PRICE = 100
 
 
 def lower_to_bounds(
-    left: Marginals,
-    right: Marginals,
+    left: Block,
+    right: Block,
     strata: Strata,
     seed: tuple[int, ...],
     steps: np.ndarray,
     methods: np.ndarray,
 ) -> None:
     """Give each tested pair with a mixed variable its bound, where that is below its p-value."""
-    a, b = (side.n_distinct * _are_mixed(side) for side in (left, right))
+    a, b = (side.raw.n_distinct * _are_mixed(side) for side in (left, right))
     if not (a.any() or b.any()):
         return
     # In the order of a sorted table, neighbours of a level would be alike whatever the levels.
     order = np.random.default_rng(seed).permutation(strata.n)
     order = order[np.argsort(strata.bounds.searchsorted(order, "right"), kind="stable")]
     for x, y in zip(*np.nonzero((steps >= 0) & (a[:, None] + b > 0)), strict=True):
-        (grouped, k), (partner, m) = [(left, x), (right, y)][:: 1 if a[x] >= b[y] else -1]
+        (grouped, k), (partner, m) = [(left.raw, x), (right.raw, y)][:: 1 if a[x] >= b[y] else -1]
         ties = grouped.ties[k], partner.ties[m]
         log_p = _log_bound(*ties, partner.categorical[m], order, strata.bounds.copy())
         if (step := step_of(log_p + math.log(_PRICE))) > steps[x, y]:
             steps[x, y], methods[x, y] = step, Method.BOUND
 
 
-def _are_mixed(side: Marginals) -> np.ndarray:
-    return side.categorical & (side.n_distinct > MOST_TESTED_RANK)
+def _are_mixed(side: Block) -> np.ndarray:
+    return side.raw.categorical & (side.raw.n_distinct > MOST_TESTED_RANK) & (not side.holds_sets)
 
 
 @compiled

@@ -201,7 +201,7 @@ def _test(test: TileTest, part: Part, design: Design) -> tuple[Scores, np.ndarra
         calibration = test.scratch.load(CALIBRATION, mapped=True)
         found = pooled_steps(left, right, scores, calibration, scoring, own)
         if design.basis is None and not isinstance(design, RelatedDesign):  # Raw values shuffle.
-            lower_to_bounds(left.raw, right.raw, design.strata, own.identity, *found)
+            lower_to_bounds(left, right, design.strata, own.identity, *found)
         return told, *found
     classes = scores.null_class
     pvalues = resampled_pvalues(left, right, classes >= 0, scoring, test.resampling, own.identity)

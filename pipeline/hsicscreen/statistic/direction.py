@@ -45,6 +45,11 @@ def r2_of(
     left: Block, right: Block, x: np.ndarray, y: np.ndarray, design: Design, exact: bool
 ) -> dict[str, np.ndarray]:
     """`r2_y` and `r2_x` of some pairs. They are NaN where the response has no variance left."""
+    if left.holds_sets or right.holds_sets:
+        return {
+            name: np.full(len(x), np.nan, float if exact else np.float32)
+            for name in ("r2_y", "r2_x")
+        }
     (xs, x), (ys, y) = (np.unique(side, return_inverse=True) for side in (x, y))
     a, b = responses_of(left, xs, design), responses_of(right, ys, design)
     inflation = design_effects(a, b, x, y, design)
