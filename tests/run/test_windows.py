@@ -212,3 +212,15 @@ def test_a_store_gives_the_same_leads_with_every_table_at_a_url(tmp_path, kinshi
     stored = hsicscreen.load(out)
     pd.testing.assert_frame_equal(stored.leads(), local.leads(), check_exact=True)
     pd.testing.assert_frame_equal(stored.top(), local.top(), check_exact=True)
+
+
+@pytest.mark.parametrize("options", [{"kinship": "genotypes"}, {"subject": "donor"}])
+def test_related_samples_have_leads_but_no_standard_errors(tmp_path, options):
+    dosages = DOSAGES[:, ::2].repeat(2, axis=1) if "subject" in options else DOSAGES
+    values = VALUES + 1.5 * (DOSAGES[10] - dosages[10]) * (np.arange(6) == 0)[:, None]
+    vcf, bed = files(tmp_path, dosages, values)
+    sheet = SHEET.assign(donor=np.arange(N) // 2) if "subject" in options else None
+    leads = screened(vcf, against=bed, samples=sheet, cis=DISTANCE, **options).leads()
+    assert leads.n_tests.sum() == len(near_pairs())
+    assert (leads.lead[0], leads.qvalue[0] < 0.01, leads.slope[0] < -1) == ("v10", True, True)
+    assert leads.slope_se.isna().all()

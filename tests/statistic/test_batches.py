@@ -50,8 +50,8 @@ def findings(table, design):
     [*((name, False) for name in DESIGNS), *((name, True) for name in list(DESIGNS)[:3])],
 )
 def test_a_batch_gives_what_single_variables_give(name, has_gaps, monkeypatch):
-    table, sizes, make = columns(has_gaps), [], batches.Batch.of
-    monkeypatch.setattr(batches.Batch, "of", lambda *a: sizes.append(len(a[0])) or make(*a))
+    table, sizes, make = columns(has_gaps), [], batches.PreparedBatch.of
+    monkeypatch.setattr(batches.PreparedBatch, "of", lambda *a: sizes.append(len(a[0])) or make(*a))
     found, scores = findings(table, DESIGNS[name])
     assert min(sizes) >= 9
     monkeypatch.setattr(batches, "_LEAST_VARIABLES", 99)

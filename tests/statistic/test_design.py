@@ -54,3 +54,10 @@ def test_residuals_of_values_near_the_largest_float_do_not_overflow():
     huge = design.residual_values(values * 1e308)
     np.testing.assert_allclose(huge / 1e308, design.residual_values(values), atol=1e-12)
     assert np.abs(huge).max() < 0.7e308
+
+
+def test_many_covariates_cost_only_their_own_degrees_of_freedom():
+    rng = np.random.default_rng(0)
+    covariates = rng.standard_t(5, size=(300, 40))
+    design = make_design(300, None, covariates, (False,) * 40, rng.normal(size=(50, 300)))
+    assert design.freedom - len(design.basis) == 300 - 1 - 40

@@ -60,6 +60,8 @@ def display(hits: pd.DataFrame) -> pd.DataFrame:
         if column in hits:
             cells = ["–" if pd.isna(cell) else format(cell, spec) for cell in hits[column]]
             shown[column] = pd.Series(cells, hits.index, object)
+    if is_placed and hits["frequency"].isna().all():
+        del shown["frequency"]
     if "slope" in hits:
         del shown["spearman"]
     shown.loc[_are_extrapolated(hits), "qvalue"] = EXTRAPOLATED_MARK + shown["qvalue"]

@@ -16,7 +16,7 @@ import numpy as np
 from hsicscreen.nulls.adjust import inflation
 from hsicscreen.nulls.calibration import splice
 from hsicscreen.nulls.classes import QUIET, kind_of
-from hsicscreen.nulls.leads import COPIES
+from hsicscreen.nulls.leads import DECOYS
 from hsicscreen.nulls.pool import TOP_DRAWS, Counts, Pool
 from hsicscreen.nulls.pvalues import OwnTails
 from hsicscreen.nulls.resampling import expected_draws
@@ -31,7 +31,7 @@ from hsicscreen.statistic.sets.roots import highest_rank
 from hsicscreen.statistic.views import DEGREES
 
 #: The first number of every seed after the run's own, so that no two stages share one.
-_SHARD_SEEDS, _TAIL_SEEDS, _TILE_SEEDS, _ORDER_SEEDS, _COPY_SEEDS = range(5)
+_SHARD_SEEDS, _TAIL_SEEDS, _TILE_SEEDS, _ORDER_SEEDS, _DECOY_SEEDS = range(5)
 
 #: The tariff: a multiply-add in float32 and in integers, scoring a pair, a value that is given
 #: features, is shuffled or is passed over, and a swap with each of its entries.
@@ -160,7 +160,7 @@ class Budget:
 
     @property
     def has_windows(self) -> bool:
-        """Windows are tested against shuffled copies too, which may score anywhere in the null."""
+        """Windows are tested against decoys too, which may score anywhere in the null."""
         return self.settings.cis is not None
 
     @property
@@ -234,9 +234,9 @@ class Budget:
         checks_per_pair = max(_CHECKS / self.n_pairs, _CHECKS_PER_PAIR)
         return Checking(self.settings.seed, self.least_p, checks_per_pair)
 
-    def copy_seeds(self, kind: int) -> np.ndarray:
-        """One for each shuffled copy of a kind of trait."""
-        return seeds_for(COPIES, self.settings.seed, _COPY_SEEDS, kind)
+    def decoy_seeds(self, profile: int) -> np.ndarray:
+        """One for each decoy of a profile."""
+        return seeds_for(DECOYS, self.settings.seed, _DECOY_SEEDS, profile)
 
     def _last_bins(self, pool: Pool, pilot: Counts) -> dict[int, int]:
         """The classes that need a tail. Where the pilot saw every pair, only as far as any does."""

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from hsicscreen.nulls.leads import kinds_of
+from hsicscreen.nulls.leads import profiles_of
 from hsicscreen.run.job import (
     BLOCK,
     DESCRIBED,
@@ -44,7 +44,7 @@ def make_blocks(job: Job, run: Runner) -> None:
         np.vstack([part.depths for part in parts]),
         np.hstack([part.bandwidth for part in parts]),
         np.hstack([part.n_uncommon for part in parts]),
-        np.hstack([part.kind for part in parts]),
+        np.hstack([part.profile for part in parts]),
         max(part.block_bytes for part in parts),
     )
     job.scratch.save(DESCRIBED, whole)
@@ -99,7 +99,7 @@ def _make_sets(
 
 def _saved(scratch: Scratch, key: Key[Block], block: Block) -> Described:
     scratch.save(key, block)
-    each = block.features.depths, block.bandwidth, block.raw.n_uncommon, kinds_of(block)
+    each = block.features.depths, block.bandwidth, block.raw.n_uncommon, profiles_of(block)
     return Described(*each, scratch.size(key))
 
 

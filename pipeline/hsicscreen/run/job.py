@@ -41,7 +41,7 @@ class Described:
     bandwidth: np.ndarray
     n_uncommon: np.ndarray
     #: See `nulls.leads`.
-    kind: np.ndarray
+    profile: np.ndarray
     #: Of the largest block.
     block_bytes: int
 

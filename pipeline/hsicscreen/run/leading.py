@@ -9,12 +9,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from hsicscreen.nulls.adjust import Adjusted, adjust, pvalue_of, step_of
+from hsicscreen.nulls.adjust import Adjusted, adjust, log_pvalue_of, pvalue_of, step_of
 from hsicscreen.nulls.leads import (
-    COPIES,
+    DECOYS,
     MOST_ORIGINALS,
     bare_steps,
-    copies_of,
+    decoys_of,
+    flattening_of,
     window_draws,
     window_log_pvalues,
     without_twins,
@@ -52,36 +53,38 @@ class Contenders:
     #: Their places on the second side.
     traits: np.ndarray
     n_tests: np.ndarray
-    #: The best of the `bare_steps` in each trait's window: its own, and (traits, copies).
+    #: The best of the `bare_steps` in each trait's window: its own, and (traits, decoys).
     best: np.ndarray
     draws: np.ndarray
     #: The best pair of each trait that has any, with x and y as the screen numbers them.
     rows: Columns
 
 
-#: Each trait's kind, and the shuffled copies by kind and design.
-_KINDS, _COPIES = Key[np.ndarray]("kinds"), Key[Block]("copies")
+#: Each trait's profile, and the decoys by profile and design.
+_PROFILES, _DECOYS = Key[np.ndarray]("profiles"), Key[Block]("decoys")
 _CONTENDERS = Key[list[Contenders]]("contenders")
 #: The best pair of each trait, with `n_tests`, and the `window_step` of the trait's p-value.
 _LEADS = Key[Columns]("leads")
 
 
-def copy_traits(job: Job, run: Runner) -> None:
+def make_decoys(job: Job, run: Runner) -> None:
     pairs, scratch, budget, calls = job.pairs, job.scratch, job.budget(), {}
-    first, kinds = pairs.shape[0], scratch.load(DESCRIBED).kind
-    scratch.save(_KINDS, kinds[first:])
+    first, profiles = pairs.shape[0], scratch.load(DESCRIBED).profile
+    scratch.save(_PROFILES, profiles[first:])
     blocks = [(b, design) for b, design in pairs.copies().tolist() if b in pairs.sides[1]]
-    wanted = {(kind, design) for b, design in blocks for kind in kinds[pairs.span(b)].tolist()}
-    for kind, design in sorted(wanted):
-        traits = first + np.flatnonzero(kinds[first:] == kind)
+    wanted = {
+        (profile, design) for b, design in blocks for profile in profiles[pairs.span(b)].tolist()
+    }
+    for profile, design in sorted(wanted):
+        traits = first + np.flatnonzero(profiles[first:] == profile)
         originals = traits[:: -(-len(traits) // MOST_ORIGINALS)]
         sources = [
             (b, d, originals[pairs.block_of(originals) == b] - pairs.edges[b])
             for b, d in dict(blocks).items()
         ]
-        seeds = budget.copy_seeds(kind)
-        calls[_COPIES.at(kind, design)] = partial(
-            _copy, scratch, sources, seeds, job.recipe, design
+        seeds = budget.decoy_seeds(profile)
+        calls[_DECOYS.at(profile, design)] = partial(
+            _decoys, scratch, sources, seeds, job.recipe, design
         )
     list(run({key: Task(key, 1, call, reports=False) for key, call in calls.items()}))
 
@@ -90,11 +93,11 @@ def find_leads(job: Job, run: Runner) -> None:
     pairs, tiles = job.pairs, job.pairs.tiles()
     first, count = pairs.shape
     pair = job.budget().pair_effort * tasks.SECONDS_PER_EFFORT
-    seconds = (pairs.sizes(tiles)[:, 0] * COPIES + pairs.pairs_in(tiles)) * pair
+    seconds = (pairs.sizes(tiles)[:, 0] * DECOYS + pairs.pairs_in(tiles)) * pair
     call = partial(_contend, swath_test(job, None))
     batches = in_batches(run, _CONTENDERS, call, tiles, seconds + tasks.SECONDS_PER_TILE)
 
-    (n_tests, best), draws = np.zeros((2, count), int), np.zeros((count, COPIES), np.int32)
+    (n_tests, best), draws = np.zeros((2, count), int), np.zeros((count, DECOYS), np.int32)
     rows: list[Columns] = []
     for found in (some for _, batch in run(dict(enumerate(batches))) for some in batch):
         n_tests[found.traits] += found.n_tests
@@ -103,10 +106,13 @@ def find_leads(job: Job, run: Runner) -> None:
         rows += [found.rows] if found.rows else []
     leads = _best(joined(rows)) if rows else {}
     if leads:
-        traits, kinds = leads["y"] - first, job.scratch.load(DESCRIBED).kind[leads["y"]]
+        traits, profiles = leads["y"] - first, job.scratch.load(DESCRIBED).profile[leads["y"]]
         leads |= {"n_tests": n_tests[traits], "window_step": np.empty(len(traits), np.int32)}
-        for some in (kinds == kind for kind in np.unique(kinds)):
-            log_p = window_log_pvalues(best[traits[some]], draws[traits[some]])
+        for profile in np.unique(profiles):
+            some, flattening = profiles == profile, flattening_of(profile, job.design)
+            own = traits[some]
+            bonferroni = log_pvalue_of(leads["step"][some]) + np.log(n_tests[own])
+            log_p = window_log_pvalues(best[own], draws[own], bonferroni, flattening)
             leads["window_step"][some] = np.minimum(step_of(log_p), leads["step"][some])
     job.scratch.save(_LEADS, leads)
 
@@ -149,7 +155,7 @@ def _distances(variants: pd.DataFrame, traits: pd.DataFrame) -> pd.Series:
     return before.clip(upper=0) + after.clip(lower=0)
 
 
-def _copy(
+def _decoys(
     scratch: Scratch,
     sources: list[tuple[int, int, np.ndarray]],
     seeds: np.ndarray,
@@ -161,7 +167,7 @@ def _copy(
     for number, its_design, places in (source for source in sources if len(source[2])):
         block = scratch.load(BLOCK.at(number, its_design), mapped=True)
         originals += [take(block, place) for place in places[:, None]]
-    return copies_of(originals, seeds, recipe, scratch.load(DESIGN.at(design), mapped=True))
+    return decoys_of(originals, seeds, recipe, scratch.load(DESIGN.at(design), mapped=True))
 
 
 def _contend(swath: SwathTest, tiles: np.ndarray) -> list[Contenders]:
@@ -178,7 +184,7 @@ def _contenders(swath: SwathTest, tile: Tile) -> Contenders:
         np.zeros((2, len(ys)), int),
         scratch.load(CALIBRATION, mapped=True),
     )
-    draws = _draws(scratch, left, right.windows, scratch.load(_KINDS)[traits], test.design)
+    draws = _draws(scratch, left, right.windows, scratch.load(_PROFILES)[traits], test.design)
 
     def strongest(part: Part, scores: Scores, steps: np.ndarray) -> np.ndarray:
         np.add.at(n_tests, part.y, np.count_nonzero(steps >= 0, axis=0))
@@ -195,18 +201,18 @@ def _contenders(swath: SwathTest, tile: Tile) -> Contenders:
 
 
 def _draws(
-    scratch: Scratch, variants: Block, windows: np.ndarray, kinds: np.ndarray, design: int
+    scratch: Scratch, variants: Block, windows: np.ndarray, profiles: np.ndarray, design: int
 ) -> np.ndarray:
-    """Of the traits that have these windows and kinds."""
+    """Of the traits that have these windows and profiles."""
     scoring, calibration = scratch.load(SCORING), scratch.load(CALIBRATION, mapped=True)
-    inside, draws = meet(variants.windows, windows), np.empty((len(kinds), COPIES), np.int32)
+    inside, draws = meet(variants.windows, windows), np.empty((len(profiles), DECOYS), np.int32)
     inside = without_twins(variants, inside)
-    for kind in np.unique(kinds).tolist():
-        own = inside[:, kinds == kind]
+    for profile in np.unique(profiles).tolist():
+        own = inside[:, profiles == profile]
         xs = np.flatnonzero(own.any(axis=1))
-        copies = scratch.load(_COPIES.at(kind, design), mapped=True)
-        steps = bare_steps(score_tile(take(variants, xs), copies, scoring), calibration)
-        draws[kinds == kind] = window_draws(steps, own[xs])
+        decoys = scratch.load(_DECOYS.at(profile, design), mapped=True)
+        steps = bare_steps(score_tile(take(variants, xs), decoys, scoring), calibration)
+        draws[profiles == profile] = window_draws(steps, own[xs])
     return draws
 
 

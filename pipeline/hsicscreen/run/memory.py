@@ -10,7 +10,7 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
-from hsicscreen.nulls.leads import COPIES
+from hsicscreen.nulls.leads import DECOYS
 from hsicscreen.nulls.resampling import BATCH_VALUES, LAST_BATCH
 from hsicscreen.run.budget import Budget, widest_shard
 from hsicscreen.run.calibrating import OPEN_BLOCKS
@@ -59,7 +59,7 @@ def driver(job: Job) -> Terms:
     return {
         "variables": _VARIABLE * job.pairs.n_variables,
         "tiles": _TILE * job.pairs.n_tiles,
-        "the traits' draws": job.has_leads * _DRAW * COPIES * job.pairs.shape[1],
+        "the traits' draws": job.has_leads * _DRAW * DECOYS * job.pairs.shape[1],
     }
 
 
@@ -153,8 +153,8 @@ def _merging(job: Job) -> Terms:
 
 
 def finding_leads(job: Job, _kept_share: float) -> Terms:
-    copies = COPIES * (job.footprint.features.most + job.pairs.widest[0] * _pair_bytes(job))
-    return testing(job, 1 / job.pairs.widest[0]) | {"shuffled copies": copies}
+    decoys = DECOYS * (job.footprint.features.most + job.pairs.widest[0] * _pair_bytes(job))
+    return testing(job, 1 / job.pairs.widest[0]) | {"decoys": decoys}
 
 
 def writing_pairs(job: Job, kept_share: float) -> Terms:

@@ -55,7 +55,7 @@ def stages_of(job: Job) -> list[Stage]:
     )
     related = Stage("Relating samples", relating.relate_samples, memory.relating, _designs)
     leads = [
-        Stage("Shuffling traits", leading.copy_traits, memory.making_features, lambda _: 1),
+        Stage("Shuffling traits", leading.make_decoys, memory.making_features, lambda _: 1),
         Stage("Finding leads", leading.find_leads, memory.finding_leads, _left_variables),
     ]
     return [

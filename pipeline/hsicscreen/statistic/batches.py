@@ -28,7 +28,7 @@ _LARGEST = 1e100
 _RIDGE = 1e-10
 
 
-class Batch(NamedTuple):
+class PreparedBatch(NamedTuple):
     """Variables before they are given features. Adjusted features take a point per sample."""
 
     raw: Tallies
@@ -40,7 +40,7 @@ class Batch(NamedTuple):
     curves: np.ndarray
 
     @classmethod
-    def of(cls, raw: Tallies, design: Design) -> "Batch":
+    def of(cls, raw: Tallies, design: Design) -> "PreparedBatch":
         residual, shifted = raw, np.flatnonzero(raw.is_continuous & design.shifts_values)
         if len(shifted):
             values = raw.values()
@@ -98,7 +98,7 @@ def assemble(
     kind: type[T],
     batches: Iterable[tuple[Tallies, np.ndarray]],
     design: Design,
-    at_once: Callable[[Batch, np.ndarray], tuple[T, np.ndarray]] | None,
+    at_once: Callable[[PreparedBatch, np.ndarray], tuple[T, np.ndarray]] | None,
     one: Callable[[Prepared, int], dict[str, Any]],
 ) -> T:
     """A block or its factors, from batches of tallies with whether each is categorical.
@@ -113,7 +113,7 @@ def assemble(
             done[:] = False
         else:
             some = np.flatnonzero(done)
-            part, done[some] = at_once(Batch.of(tallies.take(some), design), first + some)
+            part, done[some] = at_once(PreparedBatch.of(tallies.take(some), design), first + some)
             parts.append(take(part, np.flatnonzero(done[some])))
             numbers.append(first + np.flatnonzero(done))
         with taking_turns(design):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hsicscreen.statistic.adjustment import Prepared, tallied_batches
-from hsicscreen.statistic.batches import BATCH_VALUES, Batch, assemble
+from hsicscreen.statistic.batches import BATCH_VALUES, PreparedBatch, assemble
 from hsicscreen.statistic.blocks import Block, Factors, Tables, table_of
 from hsicscreen.statistic.categories import has_many_levels, summed_fields
 from hsicscreen.statistic.design import Design
@@ -65,7 +65,9 @@ def _factors(
     )
 
 
-def _at_once(batch: Batch, bandwidths: np.ndarray, recipe: Recipe) -> tuple[Factors, np.ndarray]:
+def _at_once(
+    batch: PreparedBatch, bandwidths: np.ndarray, recipe: Recipe
+) -> tuple[Factors, np.ndarray]:
     """The factors of a batch, and which of them meet the tolerance."""
     raw, residual, adjusts = batch.raw, batch.residual, batch.design.adjusts
     if np.isnan(bandwidths).any():

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hsicscreen.statistic.adjustment import Prepared, prepared_batches, tallied_batches
-from hsicscreen.statistic.batches import BATCH_VALUES, Batch, assemble
+from hsicscreen.statistic.batches import BATCH_VALUES, PreparedBatch, assemble
 from hsicscreen.statistic.bits import next_bits
 from hsicscreen.statistic.blocks import Block, Features, Tables, stack, table_of
 from hsicscreen.statistic.compiled import compiled
@@ -54,7 +54,7 @@ def block_fields(variables: list[Prepared], recipe: Recipe, design: Design) -> l
     ]
 
 
-def _at_once(batch: Batch, recipe: Recipe) -> tuple[Block, np.ndarray]:
+def _at_once(batch: PreparedBatch, recipe: Recipe) -> tuple[Block, np.ndarray]:
     """The block of a batch, and which of its variables have lost no feature to the design."""
     residual, design, count = batch.residual, batch.design, len(batch.raw)
     features, ranks = many_polynomials(residual.counts)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hsicscreen.errors import InputError
-from hsicscreen.statistic.batches import Batch
+from hsicscreen.statistic.batches import PreparedBatch
 from hsicscreen.statistic.blocks import ALL, KEPT, Tables
 from hsicscreen.statistic.cholesky import many_roots, pivoted_cholesky
 from hsicscreen.statistic.compiled import compiled
@@ -144,7 +144,7 @@ def adjusted_spectrum(
 
 
 def many_factors(
-    batch: Batch, points: np.ndarray, recipe: Recipe
+    batch: PreparedBatch, points: np.ndarray, recipe: Recipe
 ) -> tuple[Tables, Tables, np.ndarray, np.ndarray]:
     """`truncate` of the spectra of a batch's points, under the Gaussian kernel.
 

@@ -56,7 +56,7 @@ def draw_manhattan(
         return say(ax, "No pairs to show")
     is_odd = spans.index.get_indexer(shown["chromosome"]) % 2
     for some, colour in (shown[is_odd == 0], BLUE), (shown[is_odd == 1], "#7fb2d6"):
-        ax.plot(some["along"], some["height"], ".", ms=3, mew=0, c=colour, rasterized=True)
+        ax.plot(some["along"], some["height"], ".", ms=4.5, mew=0, c=colour, rasterized=True)
     peaks = points(peaks)
     ax.plot(peaks["along"], peaks["height"], "D", ms=3.5, mew=0, c=ACCENT)
     ax.margins(0.01, 0.1)
