@@ -1,14 +1,16 @@
 """A simulation: how busy the driver and Dask's scheduler keep 1,000 slots.
 
-    python benchmarks/thousand_slots.py [SAMPLESxVARIABLES ...]
+    python benchmarks/thousand_slots.py [SAMPLESxVARIABLES ...] [--stretch K]
 
 The scheduler, 20 worker processes of 50 threads, the driver's code and its scratch files are real.
 So are the tasks that merge results and write rows. Every other task sleeps for as long as its
 arithmetic would take, and returns a copy of a real result. Both come from a small real screen with
 the same samples and blocks. No table is read and no block is fetched, and all processes share this
-machine's cores for their own work.
+machine's cores for their own work. --stretch makes every sleep K times as long, which stands for K
+times the CPU in all of them.
 """
 
+import argparse
 import asyncio
 import logging
 import multiprocessing
@@ -131,7 +133,7 @@ def made_up(scratch, key, call, saves):
     return result
 
 
-def sleeping_runner(rehearsal, slept, n_tasks):
+def sleeping_runner(rehearsal, stretch, slept, n_tasks):
     class Sleeping(ResumingRunner):
         def __call__(self, tasks):
             self.is_apart = False  # Sleep holds no GIL.
@@ -142,7 +144,7 @@ def sleeping_runner(rehearsal, slept, n_tasks):
             if (kind := kind_of(task)) not in SLEEPERS:
                 return task
             like = kind if rehearsal.work[kind] else "described"
-            seconds = task.work * rehearsal.seconds[like] / rehearsal.work[like]
+            seconds = stretch * task.work * rehearsal.seconds[like] / rehearsal.work[like]
             slept[self.title] += seconds
             real = Key(f"real-{kind}")
             return replace(
@@ -152,11 +154,11 @@ def sleeping_runner(rehearsal, slept, n_tasks):
     return Sleeping
 
 
-def simulate(n, variables, client, folder):
+def simulate(n, variables, stretch, client, folder):
     (folder / "small").mkdir(parents=True)
     ingested, rehearsal = rehearse(n, folder / "small")
     settings, slept, n_tasks = resolve(OPTIONS), Counter(), Counter()
-    screen.ResumingRunner = sleeping_runner(rehearsal, slept, n_tasks)
+    screen.ResumingRunner = sleeping_runner(rehearsal, stretch, slept, n_tasks)
     with claim(folder / "out", screen._manifest({}, settings), overwrite=False) as out:
         scratch = Scratch(out.scratch)
         for kind, result in ({"factored": 1} | rehearsal.results).items():
@@ -220,9 +222,13 @@ def cluster(folder):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shapes", nargs="*", default=SHAPES)
+    parser.add_argument("--stretch", type=float, default=1)
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, cluster(Path(name)) as client:
-        for shape in sys.argv[1:] or SHAPES:
-            simulate(*map(int, shape.split("x")), client, Path(name) / shape)
+        for shape in arguments.shapes:
+            simulate(*map(int, shape.split("x")), arguments.stretch, client, Path(name) / shape)
 
 
 if __name__ == "__main__":
