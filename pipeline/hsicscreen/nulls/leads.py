@@ -73,7 +73,7 @@ def decoys_of(
     decoys = Tallies.again(
         own.levels[chosen], shuffled_rows(own.rows[chosen], seeds, design.strata)
     )
-    categorical = [bool(originals[k].raw.categorical[0]) for k in chosen]
+    categorical = [bool(originals[k].raw.categorical[0]) for k in chosen.tolist()]
     return make_block(decoys, categorical, recipe, design)
 
 

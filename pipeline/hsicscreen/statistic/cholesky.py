@@ -41,7 +41,7 @@ def many_roots(
     roots = np.zeros((len(points), min(max_rank, points.shape[1]), points.shape[1]))
     converged, highest = np.empty(len(points), np.bool_), 1
     for k in range(len(points)):
-        size = np.count_nonzero(weights[k])
+        size = int(np.count_nonzero(weights[k]))
         root, work = np.empty((min(max_rank, size), size)), np.empty((4, size))
         rank, converged[k] = _factor(
             code, points[k][:size], weights[k][:size], tolerance, root, work

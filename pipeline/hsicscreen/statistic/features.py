@@ -82,7 +82,8 @@ def _at_once(batch: PreparedBatch, recipe: Recipe) -> tuple[Block, np.ndarray]:
         features=Features(
             rows,
             Tables.of_padded(table, heights, ranks),
-            *(Tables.of_padded(each, ones, ranks) for each in (units, totals)),
+            Tables.of_padded(units, ones, ranks),
+            Tables.of_padded(totals, ones, ranks),
             depths,
         ),
         trace=trace,

@@ -72,7 +72,7 @@ def _capped_powers(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray,
     features = np.zeros((len(points), min(DEGREES[-1], points.shape[1] - 1), points.shape[1]))
     ranks = np.empty(len(points), np.int64)
     for k in range(len(points)):
-        count, n = np.count_nonzero(weights[k]), weights[k].sum()
+        count, n = int(np.count_nonzero(weights[k])), weights[k].sum()
         powers = np.empty((min(DEGREES[-1] + 1, count), count))
         ranks[k] = _orthonormal_powers(points[k][:count], weights[k][:count], powers) - 1
         for a in range(ranks[k]):

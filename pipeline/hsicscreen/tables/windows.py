@@ -35,7 +35,7 @@ def along_chromosomes(study: Study, distance: int) -> Study:
     places = variables.loc[sides[0].append(sides[1:]), ["chromosome", "base", "end"]]
     windows = np.split(windows_of(places, distance), [len(side) for side in sides[:-1]])
 
-    ordered = []
+    ordered: list[pd.Index] = []
     for side, own, others in zip(sides, windows, windows[::-1], strict=True):
         is_alone = partners_of(own, others) <= (own is others)
         if is_alone.all():

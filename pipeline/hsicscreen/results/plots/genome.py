@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,8 @@ _NAME_ROOM = 0.07, 0.06
 _LINKAGE = {0.2: "#aeb8c2", 0.4: "#7fb2d6", 0.6: BLUE, 0.8: "#e69f00", 1.0: ACCENT}
 _HEIGHT = "−log₁₀ p"
 _ALLELE_WIDTH = 5
+_DOTS: dict[str, Any] = {"ls": "", "marker": "o", "ms": 3.5, "mew": 0, "rasterized": True}
+_ABOVE: dict[str, Any] = {"xytext": (0, 5), "textcoords": "offset points", "ha": "center"} | LITERAL
 
 
 def draw_manhattan(
@@ -80,15 +83,13 @@ def draw_locus(
         rows.at[lead, "chromosome"],
     )
     shade = np.searchsorted([*_LINKAGE][:-1], rows["linkage"].fillna(0))
-    style = {"ls": "", "marker": "o", "ms": 3.5, "mew": 0, "rasterized": True}
     is_known = rows["linkage"].notna()
-    ax.plot(x[~is_known], y[~is_known], c="0.87" if is_known.any() else BLUE, **style)
+    ax.plot(x[~is_known], y[~is_known], c="0.87" if is_known.any() else BLUE, **_DOTS)
     for k, (edge, colour) in enumerate(_LINKAGE.items() if is_known.any() else ()):
         some = is_known & (shade == k)
-        ax.plot(x[some], y[some], c=colour, label=f"≤ {edge:g}", **style)
+        ax.plot(x[some], y[some], c=colour, label=f"≤ {edge:g}", **_DOTS)
     ax.plot(x[lead], y[lead], "D", ms=6, c=ACCENT, mec="black", mew=0.8)
-    beside = {"xytext": (0, 6), "textcoords": "offset points", "ha": "center", "size": "small"}
-    ax.annotate(printable(lead, 30), (x[lead], y[lead]), **beside, **LITERAL)
+    ax.annotate(printable(lead, 30), (x[lead], y[lead]), size="small", **_ABOVE)
     ax.margins(0.02, 0.15)
     _threshold(ax, threshold)
     if trait.notna().all() and trait["chromosome"] == chromosome:
@@ -96,11 +97,13 @@ def draw_locus(
         ax.axvspan(trait["base"] / _MB, trait["end"] / _MB, color="#009e73", alpha=0.5, zorder=0)
         ax.set_xlim(limits)
     if is_known.any():
-        side = "left" if x[lead] > np.mean(ax.get_xlim()) else "right"
-        sizes = {"fontsize": "x-small", "title_fontsize": "x-small", "handletextpad": 0}
-        ax.legend(
-            title="r² with the lead", loc=f"upper {side}", reverse=True, frameon=False, **sizes
-        )
+        side: Any = "upper left" if x[lead] > np.mean(ax.get_xlim()) else "upper right"
+        sizes: dict[str, Any] = {
+            "fontsize": "x-small",
+            "title_fontsize": "x-small",
+            "handletextpad": 0,
+        }
+        ax.legend(title="r² with the lead", loc=side, reverse=True, frameon=False, **sizes)
     ax.ticklabel_format(axis="x", useOffset=False)
     ax.set_title(printable(trait.name, 40), size="medium", **LITERAL)
     return finish(ax, f"chromosome {chromosome} (Mb)", _HEIGHT)
@@ -135,6 +138,5 @@ def _name_peaks(ax: Axes, peaks: pd.DataFrame) -> None:
         place, name = np.array([peak.along, peak.height]), printable(peak.name, 20)
         wanted = room * [max(1, len(name) / 8), 1]
         if all((np.abs(place - other) > wanted).any() for other in taken):
-            above = {"xytext": (0, 4), "textcoords": "offset points", "ha": "center"}
-            ax.annotate(name, tuple(place), size="x-small", **above, **LITERAL)
+            ax.annotate(name, tuple(place), size="x-small", **_ABOVE)
             taken.append(place)
