@@ -82,7 +82,7 @@ def plan_screen(table: Any, settings: Settings, directory: Path) -> Plan:
     return Plan(
         n_samples=job.n_samples,
         n_variables=pairs.n_variables,
-        n_pairs=pairs.n_pairs,
+        n_pairs=job.n_pairs,
         test_rank=float(described.depths[:, -1].mean()),
         rank=job.footprint.rank,
         n_rows=round(n_rows),
