@@ -109,9 +109,8 @@ class Job:
             return self.pairs.n_pairs
         if not self.pairs.left_blocks:
             return self.pairs.n_pairs - (len(self.origins) - len(np.unique(self.origins)))
-        return self.pairs.n_pairs - len(
-            np.intersect1d(*np.split(self.origins, self.pairs.shape[:1]))
-        )
+        left, right = np.split(self.origins, self.pairs.shape[:1])
+        return self.pairs.n_pairs - len(np.intersect1d(left, right))
 
     def sets_of(self, block: int) -> StoredSets | None:
         """A block's sets, if it is one of sets."""

@@ -77,7 +77,7 @@ def expand(variable: Prepared, recipe: Recipe) -> Expansion:
 def _indicators(tally: Tally) -> np.ndarray:
     """Features of the delta kernel: commonest category first, or else random mixes of them all."""
     if len(counts := tally.counts) > MOST_TESTED_RANK:
-        return _mixes(len(counts), zlib.crc32(np.ascontiguousarray(tally.rows)))
+        return _mixes(len(counts), zlib.crc32(tally.rows.tobytes()))
     if len(counts) > 2:
         return np.eye(len(counts))[np.argsort(-counts, kind="stable")]
     return math.sqrt(2) * np.eye(len(counts))[1:]

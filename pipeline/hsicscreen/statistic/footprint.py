@@ -125,8 +125,8 @@ def _sizes(
     """The points of sorted values, their features, and those of the root that these come from."""
     family, n, points = kernel.family, len(values), _distinct(values)
     if kernel.name == "delta":
-        rank = points if points <= MOST_FACTORED_LEVELS else PROBES
-        return points, rank, rank
+        columns = points if points <= MOST_FACTORED_LEVELS else PROBES
+        return points, columns, columns
     if not family.is_radial:
         return points, POLYNOMIAL_DEGREE, POLYNOMIAL_DEGREE + 1
     if kernel.ranks:

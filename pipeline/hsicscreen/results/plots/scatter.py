@@ -90,7 +90,7 @@ class Placement:
             axis.get_offset_text().set_fontsize("x-small")
             # Margins must not reach beyond the calendar, as they would from the year 9999.
             first, last = np.clip(axis.get_view_interval(), *dates.date2num(_CALENDAR))
-            axis.axes.set(**{f"{axis.axis_name}lim": (first, last)})
+            axis.axes.set(**{"xlim" if axis is axis.axes.xaxis else "ylim": (first, last)})
         elif self.kind == "m":
             is_long = np.ptp(self.positions) > _HOURS_APART * 2
             axis.set_major_locator(MultipleLocator(_HOURS_APART) if is_long else MaxNLocator(4))
