@@ -11,7 +11,7 @@ from hsicscreen.nulls.adjust import step_of
 from hsicscreen.nulls.leads import DECOYS, window_draws, window_log_pvalues
 
 
-@pytest.mark.parametrize("wanted", [0.5, 0.05, 1e-3, 1e-6, 1e-50])
+@pytest.mark.parametrize("wanted", [0.5, 0.05, 1e-3, 1e-6])
 def test_a_window_of_independent_tests_gets_sidaks_p_value(wanted):
     rng, tests = np.random.default_rng(0), np.geomspace(1, 5000, 200).round()
     draws = step_of(np.log(rng.beta(1, tests[:, None], (len(tests), DECOYS))))
@@ -19,7 +19,13 @@ def test_a_window_of_independent_tests_gets_sidaks_p_value(wanted):
     found = window_log_pvalues(step_of(np.log(best)), draws, np.log(best * tests))
     ratios = np.exp(found) / wanted
     assert 0.9 < np.median(ratios) < 1.4
-    assert 0.6 < ratios.min() < ratios.max() < 1.6
+    assert ratios.min() > 0.6
+
+
+def test_a_very_strong_lead_stays_near_bonferronis_bound():
+    draws = step_of(np.log(np.random.default_rng(0).beta(1, 100, (1, DECOYS))))
+    found = window_log_pvalues(step_of(np.log([1e-80])), draws, np.log([1e-78]))
+    assert 1e-78 < np.exp(found) < 2e-77
 
 
 def test_no_smooth_tail_passes_under_draws_that_pile_up():

@@ -33,6 +33,8 @@ _TAIL_DRAWS = 64
 _PLAIN_KURTOSIS, _AMPLE_FEATURES, _OBSERVED_FACTOR = 3.0, 4, 1.5
 #: Each of those takes a digit in a profile's number.
 _DIGITS = (64, 64, 64, 64)
+#: Far out, rare variants' own p-values can be a few times too small, and so can Bonferroni's bound.
+_MARGIN = 10
 #: A trait is sparse from this doubling of the plain kurtosis on.
 _SPARSE_DOUBLINGS = 2
 
@@ -121,8 +123,8 @@ def window_log_pvalues(
 
     Far out, the hazard -log(1 - p) falls as a power of the best pair's p-value. Each trait's own
     draws say where that line lies, and those of all the traits how steep it is. Past the reach
-    of all the draws, it is less steep by the share `flattening`. Without that it stops at
-    `bonferroni`, a log p, unless the draws at the anchor show the pairs' p-values to be too bold.
+    of all the draws, it is less steep by the share `flattening`. Without that, it stays within
+    a margin of `bonferroni`, a log p.
     """
     count = draws.shape[1]
     anchor = np.partition(draws, -_TAIL_DRAWS, axis=1)[:, -_TAIL_DRAWS]
@@ -132,7 +134,8 @@ def window_log_pvalues(
     log_hazard = np.log(anchor_hazard) + _steepness(draws, anchor) * np.minimum(beyond, 0)
     log_hazard -= flattening * np.minimum(log_hazard + np.log(count), 0)
     if not flattening:
-        log_hazard = np.minimum(log_hazard, np.maximum(bonferroni, np.log(anchor_hazard) + beyond))
+        bound = np.maximum(bonferroni, np.log(anchor_hazard) + beyond)
+        log_hazard = np.minimum(log_hazard, bound + np.log(_MARGIN))
     smooth = log_hazard + np.log(exprel(-np.exp(log_hazard)))
     # Few arrangements pile draws up at single values, which a smooth tail would pass under.
     surely = np.maximum(exceedances - 2 * np.sqrt(exceedances), 1e-300) / (count + 1)
