@@ -162,7 +162,7 @@ def accuracy(*kernels):
 
 def genes(table, *options):
     """5,000 random sets of 15 to 500 genes, half of them under 50."""
-    rng, names = np.random.default_rng(0), pq.read_schema(table).names[1:-1]
+    rng, names = np.random.default_rng(0), pq.read_schema(table).names[1:]
     sizes = rng.lognormal(np.log(50), 0.9, 5000).clip(15, 500).astype(int)
     chosen = ([names[k] for k in rng.choice(len(names), size, replace=False)] for size in sizes)
     with tempfile.TemporaryDirectory() as folder:

@@ -10,6 +10,9 @@ from hsicscreen.statistic.blocks import Tables, take
 from hsicscreen.statistic.members import Members
 from hsicscreen.tables.pieces import StoredValues
 
+#: Small sets are read together, about this many values at a time.
+_READ_AT_ONCE = 2**20
+
 
 @dataclass(frozen=True)
 class StoredSets:
@@ -27,6 +30,11 @@ class StoredSets:
         return replace(self, members=take(self.members, variables), **some)
 
     def __iter__(self) -> Iterator[Members]:
-        for k, is_embedding in enumerate(self.is_embedding.tolist()):
-            numbers, categorical = self.members.of(k).T
-            yield Members(self.values.take(numbers), categorical > 0, numbers, is_embedding)
+        sizes = self.members.height
+        batch = (sizes.cumsum() - sizes) * self.values.n_samples // _READ_AT_ONCE
+        for some in np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(batch)) + 1):
+            members = [self.members.of(k).T for k in some]
+            values = self.values.take(np.hstack(members)[0])
+            parts = np.split(values, sizes[some].cumsum()[:-1])
+            for k, own, (numbers, categorical) in zip(some, parts, members, strict=True):
+                yield Members(own, categorical > 0, numbers, bool(self.is_embedding[k]))
