@@ -78,7 +78,7 @@ def test_estimates_are_those_of_hsic_on_the_same_columns(options):
 
 @pytest.mark.parametrize("gaps", [0, 200])
 def test_a_tall_set_is_estimated_from_landmarks(gaps):
-    table, sets = normal(1400, a=3, b=150, c=150)
+    table, sets = normal(1300, a=3, b=60, c=60)
     table[sets["c"]] += table[sets["b"]].to_numpy()
     table[sets["b"][:3]] += 4 * table[sets["a"]].to_numpy() ** 2
     table.iloc[:gaps, 0] = np.nan
@@ -159,6 +159,28 @@ def test_wide_sets_keep_their_level_and_their_power_under_a_design(design):
     null = result.pairs(among=[*sets][:-1])
     assert (null.pvalue < 0.05).mean() < 0.12
     assert null.nhsic.between(0, 1).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"covariates": "z"}], ids=str)
+def test_r2_says_how_far_a_set_determines_a_target(options):
+    table, sets = normal(600, a=10, b=10, z=1)
+    signal, noise = table[sets["a"]].sum(axis=1), np.random.default_rng(1).normal(size=600)
+    table["half"], table["classes"] = signal + 10**0.5 * noise, pd.qcut(signal, 3, [*"abc"])
+    table = table.rename(columns={"z0": "z"}).assign(half=table.half.mask(table.index < 50))
+    result = screen(table, sets={k: sets[k] for k in "ab"}, target="half,classes", **options)
+    assert row(result, "a", "half").r2_y == pytest.approx(0.5, abs=0.08)
+    assert row(result, "a", "classes").r2_y > 0.35
+    assert result.pairs(involving="b").r2_y.max() < 0.02
+    assert result.pairs(involving=["a", "b"]).r2_x.isna().all()
+
+
+def test_far_clusters_and_huge_units_cost_no_accuracy():
+    table, sets = normal(80, a=2, b=2)
+    table["y"], table.loc[:9, "a0"] = table.a1 + table.b1, 1e12
+    result = screen(table.assign(b0=1e200 * table.b0, b1=1e200 * table.b1), sets=sets)
+    for name, members in sets.items():
+        nhsic = hsicscreen.hsic(table[members], table.y, normalised=True)
+        assert row(result, name, "y").nhsic == pytest.approx(nhsic, abs=1e-3)
 
 
 def test_what_sets_cannot_do_is_refused():

@@ -66,7 +66,7 @@ def display(hits: pd.DataFrame) -> pd.DataFrame:
         del shown["spearman"]
     shown.loc[_are_extrapolated(hits), "qvalue"] = EXTRAPOLATED_MARK + shown["qvalue"]
     if hits["fragile"].any():
-        shown[""] = [FRAGILE_MARK if fragile else "" for fragile in hits["fragile"]]
+        shown[""] = [FRAGILE_MARK if fragile else "" for fragile in hits["fragile"].fillna(False)]
     return shown
 
 

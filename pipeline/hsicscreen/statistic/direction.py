@@ -16,7 +16,9 @@ from hsicscreen.statistic.compiled import compiled, inner
 from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.fits import PLAIN, SQUARED, Fits, centre, fits_of, in_order
 from hsicscreen.statistic.kindred import design_effects
+from hsicscreen.statistic.relations import RelatedDesign
 from hsicscreen.statistic.responses import Responses, by_residuals, responses_of
+from hsicscreen.statistic.sets.fitting import basis_of, fitted_shares
 
 #: Chance reaches this many standard deviations, and this many more for each e-fold of a fit's
 #: degrees of freedom: where a rich fit is lucky, the error is large.
@@ -46,10 +48,11 @@ def r2_of(
 ) -> dict[str, np.ndarray]:
     """`r2_y` and `r2_x` of some pairs. They are NaN where the response has no variance left."""
     if left.holds_sets or right.holds_sets:
-        return {
-            name: np.full(len(x), np.nan, float if exact else np.float32)
-            for name in ("r2_y", "r2_x")
+        found = {
+            "r2_y": _by_sets(left, right, x, y, design),
+            "r2_x": _by_sets(right, left, y, x, design),
         }
+        return {name: r2.astype(float if exact else np.float32) for name, r2 in found.items()}
     (xs, x), (ys, y) = (np.unique(side, return_inverse=True) for side in (x, y))
     a, b = responses_of(left, xs, design), responses_of(right, ys, design)
     inflation = design_effects(a, b, x, y, design)
@@ -72,6 +75,31 @@ def r2_of(
         "r2_y": explained(a, by_residuals(a, left, xs, design), b, x, y),
         "r2_x": explained(b, by_residuals(b, right, ys, design), a, y, x),
     }
+
+
+def _by_sets(
+    sets: Block, others: Block, x: np.ndarray, y: np.ndarray, design: Design
+) -> np.ndarray:
+    """NaN where the response is a set, or where a set's features are not those of the samples."""
+    found = np.full(len(x), np.nan)
+    if others.holds_sets or isinstance(design, RelatedDesign):
+        return found
+    ys, y = np.unique(y, return_inverse=True)
+    responses, last = responses_of(others, ys, design), None
+    crowding = design.n / max(design.freedom * (1 - design.projected_share), 1)
+    for pair in np.lexsort((responses.observed[y], x)).tolist():
+        shared = (sets.raw.ties[x[pair]] != 0) & (responses.ties[y[pair]] != 0)
+        if (n := np.count_nonzero(shared)) < 2:
+            continue
+        if last != (key := (x[pair], shared.tobytes())):
+            last, fit = key, basis_of(sets.features, x[pair], shared)
+        for share, freedom, lumps in fitted_shares(*fit, responses, y[pair], shared, crowding):
+            deviations = _DEVIATIONS + _DEVIATIONS_PER_FOLD * math.log(freedom)
+            chance = crowding * (
+                deviations * math.sqrt(2 * freedom) / n + deviations**2 / 3 * lumps
+            )
+            found[pair] = np.fmax(found[pair], _shrunk.py_func(min(share, 1.0), chance))  # type: ignore[attr-defined]
+    return found
 
 
 @compiled

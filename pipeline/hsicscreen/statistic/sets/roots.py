@@ -41,6 +41,8 @@ _MOST_COMBINATIONS = 1000
 #: Products give distances to eight digits among points this near the centre. None lies farther
 #: than the second number, whose square is finite.
 _NEAR, _FARTHEST = 1e4, 1e100
+#: The Taylor series is about the mean of the points within this many median distances.
+_BULK = 3
 #: Points that meet the landmarks at a time.
 _STRIP = 2048
 
@@ -130,10 +132,8 @@ def _sample(counts: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _centre(levels: np.ndarray) -> np.ndarray:
-    """The mean of the levels, without the farthest tenth."""
-    with np.errstate(over="ignore"):
-        reach = np.abs(levels - levels.mean(axis=0)).max(axis=1)
-    return levels[reach.argsort()[: math.ceil(0.9 * len(levels))]].mean(axis=0)
+    """Each column's upper median."""
+    return np.partition(levels, len(levels) // 2, axis=0)[len(levels) // 2]
 
 
 def _unit(levels: np.ndarray, counts: np.ndarray) -> float:
@@ -193,14 +193,16 @@ def _from_landmarks(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Features of (features, points), and what they leave of the diagonal."""
     landmarks = points[_sample(counts, _LANDMARKS)[0]]
-    own = _taylor(code, landmarks)
+    reach = np.linalg.norm(landmarks, axis=1)
+    middle = landmarks[reach <= _BULK * np.median(reach)].mean(axis=0)
+    own = _taylor(code, landmarks - middle)
     root, pivots = _cholesky(_gram(code, landmarks, landmarks) - own @ own.T, _DIAGONAL_TOLERANCE)
     landmarks, own, inverse = landmarks[pivots], own[pivots], np.linalg.inv(root[:, pivots])
     # Features are linear in a point's Taylor terms and its kernel with the landmarks.
     mapping = np.block([[np.eye(own.shape[1]), -own.T @ inverse], [np.zeros(own.shape), inverse]])
 
     def terms(some: np.ndarray) -> np.ndarray:
-        return np.hstack([_taylor(code, some), _gram(code, some, landmarks)])
+        return np.hstack([_taylor(code, some - middle), _gram(code, some, landmarks)])
 
     some, weights = _sample(counts, _ROTATED_SAMPLES)
     sampled = terms(points[some]) @ mapping
