@@ -25,7 +25,7 @@ def members(kind, rng, n, width):
     if kind != "independent":
         values += rng.normal(size=(n, 3)) @ (rng.normal(size=(3, width)) * [[1], [0.6], [0.3]])
     if kind == "heavy tails":
-        return values / np.abs(rng.standard_normal((n, width), np.float32))
+        return values / np.abs(rng.normal(size=(n, width)))
     if kind == "sparse":  # Counts, of which nine in ten are zero.
         return rng.poisson(np.exp(0.7 * values - 2.8)).astype(np.float32)
     return values
@@ -51,10 +51,10 @@ def show(label, numbers, form="6.2f"):
     print(f"{label:<32}", *(f"{number:{form}}" for number in numbers), flush=True)
 
 
-def level():
+def level(*kinds):
     """About 245,000 pairs of each sort in each row, so 245 and 24 are expected."""
     print("n = 128: set-set at 1e-3 and 1e-4, set-column at 1e-3 and 1e-4")
-    for kind in KINDS:
+    for kind in kinds or KINDS:
         for width in (2, 5, 20, 100, 500):
             rng = np.random.default_rng([KINDS.index(kind), width])
             sets = [members(kind, rng, 128, width) for _ in range(700)]

@@ -131,15 +131,19 @@ def test_a_partner_with_wild_values_is_trimmed_and_the_set_is_not():
     assert row(screen(table, sets=sets), "a", "y").nhsic == pytest.approx(nhsic, abs=2e-3)
 
 
+#: Of 150 samples, in groups of unequal sizes.
+GROUP = np.arange(30).repeat(np.tile([2, 2, 11], 10))
+
+
 def _related(design, n, rng):
     """What a design's members share, as a matrix that mixes samples, and its options."""
-    group = np.arange(n) // 5
+    group = GROUP
     if design == "time":
         lags = np.subtract.outer(np.arange(n), np.arange(n))
         return 0.5 * np.tril(0.85 ** np.abs(lags)), {"time": "rows"}
     if design == "covariates":
         return np.c_[np.eye(n), np.sin(group / 9), group / 20], {"covariates": "group"}
-    mixing = np.c_[np.eye(n), np.eye(n // 5)[group]]
+    mixing = np.c_[np.eye(n), np.eye(30)[group]]
     if design == "kinship":
         return mixing, {"kinship": (mixing @ mixing.T) / 2}
     return mixing, {design: "group"}
@@ -149,11 +153,11 @@ def _related(design, n, rng):
 def test_wide_sets_keep_their_level_and_their_power_under_a_design(design):
     rng, n = np.random.default_rng(0), 150
     mixing, options = _related(design, n, rng)
-    sets = {f"s{k}": [f"{k}_{j}" for j in range(40)] for k in range(24)} | {"two": ["a", "b"]}
+    sets = {f"s{k}": [f"{k}_{j}" for j in range(200)] for k in range(20)} | {"two": ["a", "b"]}
     names = [member for members in sets.values() for member in members]
     table = pd.DataFrame(mixing @ rng.normal(size=(mixing.shape[1], len(names))), columns=names)
     table[["a", "b"]] = rng.normal(size=(n, 2))
-    table = table.assign(y=table.a * table.b, group=np.arange(n) // 5)
+    table = table.assign(y=table.a * table.b, group=GROUP)
     result = screen(table, sets=sets, exclude="group", **options)
     assert row(result, "two", "y").pvalue < 1e-6
     null = result.pairs(among=[*sets][:-1])

@@ -14,7 +14,7 @@ from hsicscreen.statistic.expansion import VANISHED, expand
 from hsicscreen.statistic.members import MOST_MEMBERS, principal
 from hsicscreen.statistic.polynomials import bounded_scores, largest_entry
 from hsicscreen.statistic.recipe import MOST_TESTED_RANK, Recipe
-from hsicscreen.statistic.relations import RelatedDesign
+from hsicscreen.statistic.relations import RelatedDesign, Subjects
 from hsicscreen.statistic.sets.cloud import Cloud, tallied
 from hsicscreen.statistic.sets.roots import root_of
 from hsicscreen.statistic.tally import tally
@@ -142,17 +142,28 @@ def _as_tested(columns: np.ndarray, cloud: Cloud, design: Design) -> np.ndarray:
     observed, whole = cloud.variable.raw.rows != 0, np.zeros((len(columns), design.n))
     whole[:, observed] = columns
     order = np.arange(design.n) if design.within.order is None else design.within.order
-    parts = []
+    inner = whole[:, :0]
     if (seen := observed[order]).any():
         own, inner = design.within.among(seen), whole.take(order, axis=1)
         if design.whitening is not None:
             inner[:, seen] = own.regressed(inner[:, seen])
             masks, edges = np.tile(seen, (len(inner), 1)), np.arange(len(inner) + 1)
             design.whitening.whiten(inner, masks, edges, design.within.regressors)
-        parts.append(own.remove(inner[:, seen], own.basis))
-    if subjects := design.subjects:
-        counts = np.bincount(subjects.subject, observed)
-        sums = np.array([np.bincount(subjects.subject, column) for column in whole])
-        own = subjects.between.among(counts > 0)
-        parts.append(own.remove(sums[:, counts > 0] / counts[counts > 0], own.basis))
-    return np.hstack(parts)
+        inner = own.remove(inner[:, seen], own.basis)
+        is_left = (energy := np.vdot(inner, inner)) > VANISHED**2 * np.vdot(columns, columns)
+        inner *= math.sqrt(own.freedom / energy) if is_left else 0.0
+    if design.subjects is None:
+        return inner
+    return np.hstack([inner, _subject_means(whole, observed, design.subjects)])
+
+
+def _subject_means(columns: np.ndarray, observed: np.ndarray, subjects: Subjects) -> np.ndarray:
+    """Each of energy 1 on average, or components would follow the noisier, small subjects."""
+    counts = np.bincount(subjects.subject, observed)
+    sums = np.array([np.bincount(subjects.subject, column) for column in columns])
+    own, sums, counts = subjects.between.among(counts > 0), sums[:, counts > 0], counts[counts > 0]
+    inside = np.vdot(columns, columns) - np.vdot(sums, sums / counts)
+    noise = max(inside, 0) / max(counts.sum() - len(counts), 1) / counts
+    means = own.remove(sums / counts, own.basis)
+    spread = max(np.vdot(means, means) / max(own.freedom, 1) - noise.mean(), 0)
+    return own.remove(means / np.sqrt(spread + noise + 1e-300), own.basis)
