@@ -296,7 +296,7 @@ class Queries:
             raise InputError(f"min_r2 must be above 0 and at most 1, and {min_r2} is not.")
         if min_r2 is not None and self.targets:
             best = self.stored.edges(GROUPED_FEATURES * len(self.targets)).read_pandas()
-            names = list(best["x"].unique()[:GROUPED_FEATURES])
+            names = [x for x in best["x"].unique() if x not in self.stored.sets][:GROUPED_FEATURES]
             links = fresh_links(self.tested(names, data, None), names)
             groups = clump(links, names, "r2", min_r2, is_ranked=True)
         elif self.manifest.n_left is not None:

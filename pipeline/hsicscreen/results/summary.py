@@ -3,6 +3,7 @@
 import pandas as pd
 
 from hsicscreen.results.queries import Queries
+from hsicscreen.results.targets import are_leaks, coverage_notes
 from hsicscreen.results.text import printable
 from hsicscreen.store.manifest import Manifest
 
@@ -60,15 +61,16 @@ def _best_features(result: Queries, leaks: pd.DataFrame) -> dict[str, str]:
     """Those that are no leaks."""
     if not result.manifest.ranks_by_r2 or result.genome_scan:
         return {}
-    leaking = {*zip(leaks["x"], leaks["y"], strict=True)}
-    leaking |= {(f"{x}:missing", y) for x, y in leaking}
-    hits = result.stored.edges(len(leaking) + _FEATURES_SHOWN).read_pandas().dropna(subset="r2_y")
+    hits = result.stored.edges(len(leaks) + _FEATURES_SHOWN).read_pandas()
+    hits = hits[~are_leaks(result.stored, hits, leaks)].head(_FEATURES_SHOWN)
+    shown = result.stored.labels.shown(hits["x"])
     named = [
-        f"{x}{f' for {y}' * (len(result.targets) > 1)} (r² {r2:.2g})"
-        for x, y, r2 in hits[["x", "y", "r2_y"]].to_numpy()
-        if (x, y) not in leaking
+        shown[row.x]
+        + f" for {row.y}" * (len(result.targets) > 1)
+        + (f" (r² {row.r2_y:.2g}{note})" if pd.notna(row.r2_y) else f" (nhsic {row.nhsic:.2g})")
+        for row, note in zip(hits.itertuples(), coverage_notes(result.stored, hits), strict=True)
     ]
-    return {"Best": printable(", ".join(named[:_FEATURES_SHOWN]))} if named else {}
+    return {"Best": printable(", ".join(named))} if named else {}
 
 
 def _untested(manifest: Manifest) -> str:

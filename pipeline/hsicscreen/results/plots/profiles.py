@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,8 @@ from hsicscreen.results.plots.colors import HUES
 from hsicscreen.results.plots.scatter import LEVELS, UPRIGHT_CHARACTERS, drawable
 from hsicscreen.results.text import printable
 
-#: A bin holds about this many samples, unless that gives fewer or more bins than these.
-_BIN_SAMPLES, _FEWEST_BINS, _MOST_BINS = 60, 5, 40
+#: A number has this many bins for each √n, unless that gives fewer or more bins than these.
+_BINS_PER_ROOT, _FEWEST_BINS, _MOST_BINS = 0.35, 5, 40
 #: A rare target often lives in a tail, so these shares of either end get bins of their own, if
 #: those then hold this many samples.
 _TAILS, _LEAST_IN_TAIL = np.array([0.005, 0.01]), 10
@@ -24,6 +25,8 @@ _TICKS = (0.02, 0.26, 0.5, 0.74, 0.98)
 #: Classes of a target that get a hue.
 _MOST_CLASSES = 10
 _MISSING = "missing"
+#: The share of an axis that a slanted label takes.
+_SLANTED_ROOM = 0.12
 
 
 @dataclass(frozen=True)
@@ -79,12 +82,23 @@ def draw_profile(
         low, high = ax.get_ylim()
         ax.set_ylim(max(low, -0.04 * min(high, 1)), min(high, 1.04))
         ax.yaxis.set_major_formatter(PercentFormatter(1))
-    names = [printable(text, NAME_WIDTH // 2) for text in bins.ticks.values()]
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-    is_crowded = max(map(len, names)) * len(names) > UPRIGHT_CHARACTERS
-    ax.set_xticks([*bins.ticks], names, **LITERAL, **(slant if is_crowded else {}))
+    _mark(ax, bins.ticks)
     of_all = f" ({LEVELS} of {LEVELS + bins.n_hidden:,})" * bool(bins.n_hidden)
     return finish(ax, printable(feature.name, NAME_WIDTH) + of_all, label)
+
+
+def _mark(ax: Axes, ticks: dict[float, str]) -> None:
+    """Labels turn as far as it takes to keep them apart."""
+    names, room = (
+        [printable(t, NAME_WIDTH // 2) for t in ticks.values()],
+        np.diff([*ticks]).min(initial=1),
+    )
+    style: dict[str, Any] = {}
+    if room < _SLANTED_ROOM:
+        style = {"rotation": 90}
+    elif max(map(len, names)) > room * UPRIGHT_CHARACTERS / max(1, *ticks):
+        style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks([*ticks], names, **LITERAL, **style)
 
 
 def _heights(target: pd.Series) -> tuple[pd.DataFrame, str]:
@@ -116,7 +130,7 @@ def _of_number(values: np.ndarray, spell: Callable[[np.ndarray], list[str]]) -> 
         return _even(of_sample, spell(levels), is_ordered=len(levels) > 2)
     n = counts.sum()
     tails = _TAILS[_TAILS * n >= _LEAST_IN_TAIL]
-    even = np.linspace(0, 1, np.clip(n // _BIN_SAMPLES, _FEWEST_BINS, _MOST_BINS) + 1)
+    even = np.linspace(0, 1, int(np.clip(_BINS_PER_ROOT * n**0.5, _FEWEST_BINS, _MOST_BINS)) + 1)
     middles = (counts.cumsum() - counts / 2) / n
     cuts = np.sort([*even, *tails, *(1 - tails)])
     of_sample[is_seen] = np.unique(cuts.searchsorted(middles), return_inverse=True)[1][level]

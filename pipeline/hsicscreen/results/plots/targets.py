@@ -24,7 +24,7 @@ from hsicscreen.results.plots.canvas import (
 from hsicscreen.results.plots.profiles import draw_profile
 from hsicscreen.results.plots.scatter import caption
 from hsicscreen.results.queries import Queries
-from hsicscreen.results.targets import LEAK_R2
+from hsicscreen.results.targets import are_leaks, coverage_notes
 from hsicscreen.results.text import printable
 
 #: The height of a bar, and of the axis below the bars.
@@ -50,9 +50,11 @@ class TargetPlots:
         if stored.manifest.ranks_by_r2:
             column, meaning = "r2_y", f"share of {printable(shown[target], NAME_WIDTH)} explained"
         lengths = hits[column].fillna(hits["nhsic"])
-        colors = np.where((hits[column] >= LEAK_R2) & (column == "r2_y"), ACCENT, BLUE)
+        colors = np.where(are_leaks(stored, hits, self._result.leaks()), ACCENT, BLUE)
         bars = ax.barh(range(len(hits)), lengths, 0.72, color=colors)
-        ax.bar_label(bars, fmt="%.3f", padding=3, size="small")
+        notes = np.where(hits[column].isna(), " (nhsic)", coverage_notes(stored, hits))
+        texts = [f"{length:.3f}{note}" for length, note in zip(lengths, notes, strict=True)]
+        ax.bar_label(bars, texts, padding=3, size="small")
         label_ticks(ax.yaxis, hits["x"].map(shown), 2 * NAME_WIDTH)
         ax.set(ylim=(len(hits) - 0.4, -0.6), xlim=(0, 1.1 * max(lengths.max(), 0.01)))
         ax.tick_params(axis="y", length=0)
@@ -101,7 +103,7 @@ class TargetPlots:
         stored, names = self._result.stored, [*map(str, hits["x"]), *map(str, hits["y"])]
         values, shown = (
             self._result.tested(names, data, None).read.values,
-            stored.labels.shown(names),
+            stored.shown(names),
         )
         flat = flat_axes(grid(len(hits)) if axes is None else axes, len(hits))
         for ax, row in zip(flat, hits.to_dict("records"), strict=False):
