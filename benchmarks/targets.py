@@ -1,6 +1,6 @@
 """Rankings of a target's features, beside cross-validated trees, ppscore and phik.
 
-    python benchmarks/targets.py DATA [--peers PYTHON]
+    python benchmarks/targets.py DATA [--peers PYTHON] [--costs]
 
 DATA holds flights/flights.parquet and small/credit.csv. PYTHON is an interpreter that has ppscore,
 phik and pyarrow, and need not have hsicscreen.
@@ -141,10 +141,31 @@ def agreement(found):
         )
 
 
+def costs(data):
+    """CPU seconds with r2 and without it."""
+    import hsicscreen
+
+    rng = np.random.default_rng(0)
+    wide = pd.DataFrame(rng.normal(size=(300, 10_001))).rename(columns=str)
+    flights = {"target": "cancelled", "missingness": True}
+    for name, table, options in [
+        ("flights against a target", data / "flights/flights.parquet", flights),
+        ("300 x 10,000 against a target", wide, {"target": "0"}),
+        ("all pairs of 300 x 1,000", wide.iloc[:, :1000], {}),
+    ]:
+        seconds = {}
+        for r2 in True, False, True:  # The first loads the compiled code.
+            start = time.process_time()
+            hsicscreen.screen(table, r2=r2, progress=False, **options)
+            seconds[r2] = time.process_time() - start
+        print(f"{name}: {seconds[True]:.1f} CPU s, and {seconds[False]:.1f} without r2")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--peers", metavar="PYTHON")
+    parser.add_argument("--costs", action="store_true", help="time r2 in place of judging it")
     parser.add_argument("--as-peer", metavar="TARGET", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if target := arguments.as_peer:
@@ -154,6 +175,9 @@ def main():
         warnings.simplefilter("ignore")
         table, methods = pd.read_parquet(arguments.data), {"ppscore": by_ppscore, "phik": by_phik}
         print(json.dumps({name: timed(method, table, target) for name, method in methods.items()}))
+        return
+    if arguments.costs:
+        costs(arguments.data)
         return
     planted = planted_tables()
     for name, (table, target) in (planted | real_tables(arguments.data)).items():
