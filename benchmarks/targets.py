@@ -28,9 +28,7 @@ def real_tables(data):
     from statsmodels.datasets import fair
 
     flights = pd.read_parquet(data / "flights/flights.parquet").dropna(subset="arr_delay")
-    flights = flights.sample(FLIGHTS, random_state=0).select_dtypes(
-        exclude=["datetime", "datetimetz"]
-    )
+    flights = flights.sample(FLIGHTS, random_state=0)
     tables = {
         "flights": (flights.reset_index(drop=True), "arr_delay"),
         "credit": (pd.read_csv(data / "small/credit.csv"), "Status"),
@@ -141,16 +139,41 @@ def agreement(found):
         )
 
 
+def chance():
+    """r2 among independent columns of many kinds."""
+    import hsicscreen
+
+    rng, n = np.random.default_rng(0), 2000
+    kinds = {
+        "normal": lambda: rng.normal(size=n),
+        "lognormal": lambda: np.exp(2 * rng.normal(size=n)),
+        "Cauchy": lambda: rng.standard_cauchy(n),
+        "1% class": lambda: rng.permutation(n) < n / 100,
+        "counts": lambda: rng.poisson(0.2, n),
+        "gaps": lambda: np.where(rng.random(n) < 0.2, np.nan, rng.normal(size=n)),
+        "200 levels": lambda: pd.Categorical(rng.integers(200, size=n)),
+        "Zipf levels": lambda: pd.Categorical(rng.zipf(1.4, n)),
+    }
+    table = pd.DataFrame({f"{kind} {k}": draw() for kind, draw in kinds.items() for k in range(20)})
+    r2 = hsicscreen.screen(table, r2=True, progress=False).pairs()[["r2_y", "r2_x"]].to_numpy()
+    print(
+        f"independent: {np.sum(r2 >= 0.02)} of {r2.size:,} reach 0.02; largest {np.nanmax(r2):.3f}"
+    )
+
+
 def costs(data):
     """CPU seconds with r2 and without it."""
     import hsicscreen
 
     rng = np.random.default_rng(0)
     wide = pd.DataFrame(rng.normal(size=(300, 10_001))).rename(columns=str)
+    genotypes, trait = rng.binomial(2, 0.3, (1000, 10_000)), rng.normal(size=(1000, 1))
+    sheet, adjusted = pd.DataFrame({"age": rng.normal(size=1000)}), {"covariates": "age"}
     flights = {"target": "cancelled", "missingness": True}
     for name, table, options in [
         ("flights against a target", data / "flights/flights.parquet", flights),
         ("300 x 10,000 against a target", wide, {"target": "0"}),
+        ("a scan of 1,000 x 10,000", genotypes, {"against": trait, "samples": sheet} | adjusted),
         ("all pairs of 300 x 1,000", wide.iloc[:, :1000], {}),
     ]:
         seconds = {}
@@ -179,6 +202,7 @@ def main():
     if arguments.costs:
         costs(arguments.data)
         return
+    chance()
     planted = planted_tables()
     for name, (table, target) in (planted | real_tables(arguments.data)).items():
         ours(table, target)  # Loads the compiled code.

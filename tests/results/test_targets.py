@@ -113,3 +113,14 @@ def test_no_report_has_an_empty_figure_or_a_thin_heatmap(table, nothing):
         html = screen.report().read_text(encoding="utf-8")
         assert "heatmap" not in html
         assert not any("No " in picture for picture in read(screen.report()).pictures)
+
+
+def test_a_target_without_r2_is_reported_by_nhsic(table):
+    plain = hsicscreen.screen(table[["flag", "rare"]], target="rare", r2=False, progress=False)
+    assert "largest nhsic" in read(plain.report()).text
+
+
+def test_score_functions_rank_by_r2_on_request(table):
+    X = table[["noise", "flag", "<u>score</u>"]].astype(float)
+    scores, _ = hsicscreen.hsic_classif(X, table["rare"], r2=True)
+    assert scores.argsort().tolist() == [0, 1, 2]
