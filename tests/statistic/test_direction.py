@@ -62,6 +62,11 @@ def test_a_function_of_any_shape_is_determined(rng, function):
     assert shares(u, function(u)) > 0.93
 
 
+def test_a_threshold_fixes_even_three_samples(rng):
+    x = rng.normal(size=300)
+    assert shares(x, x >= np.sort(x)[-3]) == pytest.approx(1)
+
+
 def test_direction_shows_which_is_the_function(rng):
     x, level = rng.normal(size=N), rng.integers(200, size=N)
     assert shares(x, x * x) > 0.99 > 0.02 > shares(x * x, x)

@@ -28,7 +28,7 @@ def spread(
 ) -> pd.DataFrame:
     """One column of the pairs as a labelled matrix, NaN where there is no pair."""
     rows, columns = _labels(stored, variables, against)
-    both = {"xy": column, "yx": MIRRORED.get(column, column)}
+    both = {("x", "y"): column, ("y", "x"): MIRRORED.get(column, column)}
     batches = stored.rows(["x", "y", *dict.fromkeys(both.values())], involving=rows, among=columns)
     if len(rows) * len(columns) > MAX_CELLS:
         raise InputError(

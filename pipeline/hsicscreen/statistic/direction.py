@@ -58,17 +58,21 @@ def r2_of(
     inflation = design_effects(a, b, x, y, design)
     bounds = design.strata.bounds if design.adjusts else np.empty(0, np.int64)
     basis = np.empty((0, design.n)) if design.basis is None else design.basis
-    removal = bounds.copy(), np.array(basis, order="C")
+    bounds, basis = bounds.copy(), np.array(basis, order="C")  # Mapped arrays would compile anew.
     crowding = design.n / max(design.freedom - len(basis), 1)
 
     def explained(
-        predictors: Responses, residuals: Responses, responses: Responses, *ends: np.ndarray
+        predictors: Responses,
+        residuals: Responses,
+        responses: Responses,
+        x: np.ndarray,
+        y: np.ndarray,
     ) -> np.ndarray:
         """A function of the predictor may do best, or one of what the design leaves of it."""
-        pairs, shares = ends[0].astype(np.uint16).argsort(kind="stable"), np.zeros(len(x))
-        again = pairs[predictors.is_shifted[ends[0][pairs]]]
+        pairs, shares = x.astype(np.uint16).argsort(kind="stable"), np.zeros(len(x))
+        again = pairs[predictors.is_shifted[x[pairs]]]
         for each, some in (predictors, pairs), (residuals, again):
-            _raise_shares(each, responses, *ends, some, inflation, crowding, *removal, shares)
+            _raise_shares(each, responses, x, y, some, inflation, crowding, bounds, basis, shares)
         return shares if exact else shares.astype(np.float32)
 
     return {
@@ -247,7 +251,7 @@ def _best(
         deviations = _DEVIATIONS + _DEVIATIONS_PER_FOLD * math.log(max(freedom, 1.0))
         spread = search * deviations * math.sqrt(2 * freedom * gains.concentration) / n
         spread *= 1 + max(local - 1, 0.0) * max(1 - share, 0.0)
-        lumps = search * deviations**2 / 3 * gains.lumpiness * squared / freedom
+        lumps = deviations**2 / 3 * gains.lumpiness * squared / freedom
         chance = inflation * crowding * (spread + lumps)
         return min((share - related) / (1 - related), 1.0), chance / (1 - related)
 
@@ -257,7 +261,7 @@ def _best(
         if _shrunk(share, chance) > _shrunk(best[0], best[1]):
             best = share, chance, fits.edges[rungs[k] : rungs[k + 1]]
     if len(gains.steps):
-        k = np.argmax(gains.steps)
+        k = int(np.argmax(gains.steps))
         below, above = fits.step_weights[0, k], fits.step_weights[1, k]
         squared = below * (1 + below) + above * (1 + above)
         share, chance = judged(

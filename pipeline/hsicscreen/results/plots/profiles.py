@@ -160,10 +160,14 @@ def _even(of_sample: np.ndarray, texts: list[str], is_ordered: bool, n_hidden: i
 
 def _trace(ax: Axes, bins: Bins, means: pd.Series, errors: pd.Series) -> None:
     """Each mean, with two standard errors either way."""
-    last, size = len(means) - bins.has_gaps, 3 if len(means) > LEVELS + 1 else 5
+    last, size = len(means) - bins.has_gaps, 3.5 if len(means) > LEVELS + 1 else 5
     points = np.array([bins.centres, means, 2 * errors])
-    ax.errorbar(*points[:, :last], fmt="o-" if bins.is_ordered else "o", color=BLUE, ms=size, lw=1)
-    ax.errorbar(*points[:, last:], fmt="D", color=ACCENT, ms=5, lw=1)
+    line = "o-" if bins.is_ordered else "o"
+    for (x, y, reach), style, color in (
+        (points[:, :last], line, BLUE),
+        (points[:, last:], "D", ACCENT),
+    ):
+        ax.errorbar(x, y, reach, fmt=style, color=color, ms=size, lw=1)
     ax.set_xlim(-0.04, max(1, (bins.centres + bins.widths / 2).max()) + 0.04)
 
 
