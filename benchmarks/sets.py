@@ -1,11 +1,12 @@
 """Sets: their level, their power, the accuracy of their estimates, and their cost.
 
-python benchmarks/sets.py level|designs|power|accuracy|embedding
+python benchmarks/sets.py level|designs|power|accuracy|tall|embedding
 python benchmarks/sets.py genes path/to/leukemia/expression.parquet [options of run]
 """
 
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from measure import command_line
+from scipy.spatial.distance import pdist
+from sklearn.metrics.pairwise import rbf_kernel
 
 import hsicscreen
 
@@ -140,7 +143,8 @@ def accuracy(*kernels):
     """The largest error of nhsic against `hsic`, over a set, a noisy copy of it, and a column."""
     print("Kinds of members:", ", ".join(KINDS))
     for kernel in kernels or ["gaussian"]:
-        for n, width in ((n, width) for n in (500, 2500) for width in (2, 10, 50, 500)):
+        shapes = product((500, 2500), (2, 10, 50, 500))
+        for n, width in shapes if kernel == "gaussian" else [(2500, 5), (2500, 100)]:
             errors = []
             for kind in KINDS:
                 x = members(kind, rng := np.random.default_rng(width), n, width)
@@ -158,6 +162,22 @@ def accuracy(*kernels):
                     )
                 )
             show(f"{kernel}, n = {n}, {width} members", errors, "7.4f")
+
+
+def tall(n=12_000, width=384):
+    """The same for wide embeddings. For speed, `hsic` gets its kernel as matrix products."""
+
+    def gaussian(values):
+        scale = np.median(pdist(values[:2000])) ** 2
+        return lambda a, b: rbf_kernel(a, b, gamma=1 / scale)
+
+    for decay in (0, 0.5):
+        rng, spreads = np.random.default_rng(0), np.arange(1.0, width + 1) ** -decay
+        x = rng.normal(size=(n, width)) * spreads
+        y = np.tanh(x + rng.normal(size=(n, width)) * spreads / 2)
+        found = screened([x, y], np.empty((n, 0))).nhsic[0]
+        exact = hsicscreen.hsic(x, y, kernel=(gaussian(x), gaussian(y)), normalised=True)
+        show(f"spreads fall as k^-{decay}", [found, exact], "7.4f")
 
 
 def genes(table, *options):
@@ -191,5 +211,5 @@ def embedding():
 
 
 if __name__ == "__main__":
-    parts = (level, designs, power, accuracy, genes, embedding)
+    parts = (level, designs, power, accuracy, tall, genes, embedding)
     {part.__name__: part for part in parts}[sys.argv[1]](*sys.argv[2:])

@@ -43,7 +43,7 @@ class Ingested:
     def start(self, settings: Settings, scratch: Scratch) -> Job:
         study, kept = self.study, _kept(self.study)
         sides = [study.n_left, len(kept) - study.n_left] if study.n_left else [len(kept)]
-        design, widths = self.genome.design[: len(kept)], study.sets and study.sets.widths
+        design, widths = self.genome.design[: len(kept)], study.sets.widths if study.sets else None
         pairs = cut_into_blocks(study.n_samples, sides, self.recipe, settings, design, widths)
         if study.sets and not (pairs := pairs.without_sharing(study.sets.members)).n_pairs:
             raise InputError("There is no pair to test: every two of these sets share a member.")

@@ -72,8 +72,8 @@ def try_out(job: Job) -> dict[str, float]:
 
 def _miniature(job: Job, values: np.ndarray, n_left: int, variables: np.ndarray) -> Job:
     sets = job.sets and job.sets.of(variables)
-    changes = np.flatnonzero(np.diff(sets.widths > 0)) + 1 if sets else []
-    edges = sorted({0, n_left, len(values), *map(int, changes)})
+    changes = (np.flatnonzero(np.diff(sets.widths > 0)) + 1).tolist() if sets else []
+    edges = sorted({0, n_left, len(values), *changes})
     return replace(
         job,
         pairs=PairSet(tuple(edges), left_blocks=edges.index(n_left)),

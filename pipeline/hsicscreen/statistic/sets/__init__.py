@@ -46,10 +46,8 @@ def _fields(cloud: Cloud, recipe: Recipe) -> dict[str, Any]:
     weights, rows = variable.raw.counts, variable.raw.rows
     before = norm = _norm(features, dropped, weights)
     if adjustment := variable.adjustment:
-        design, adjusted = (
-            adjustment.design,
-            np.empty((len(features), variable.raw.n), recipe.dtype),
-        )
+        design = adjustment.design
+        adjusted = np.empty((len(features), variable.raw.n), features.dtype)
         for first in range(0, len(features), _ADJUSTED_AT_ONCE):
             some = slice(first, first + _ADJUSTED_AT_ONCE)
             adjusted[some] = adjustment.apply(rows, features[some].astype(float))

@@ -4,7 +4,7 @@ They follow from the set's own values alone, so the test is valid whatever they 
 """
 
 import math
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 
@@ -93,7 +93,7 @@ def _polynomials(
     counts[0] = min(counts[0], max(spare // 2 + spare % 2, spare - counts[1], _FINE_PRODUCTS))
     counts[1], counts[2] = min(counts[1], spare), counts[2] * (rank <= _PLANAR)
     twos, threes, fours = (
-        math.prod(mixes[:count, : len(scores)] @ scores for mixes in _mixes(degree))
+        reduce(np.multiply, (mixes[:count, : len(scores)] @ scores for mixes in _mixes(degree)))
         for degree, count in enumerate(counts, 2)
     )
     leading = min(np.count_nonzero(energies >= _LEADING_SHARE * energies[:1].sum()), _MOST_LEADING)

@@ -76,7 +76,7 @@ def root_of(cloud: Cloud, recipe: Recipe) -> Root:
     counts, points = cloud.variable.raw.counts, _points(cloud, recipe.kernel)
     code, values, dropped = points.family.code, points.values, np.zeros(len(counts))
     if code == LINEAR:
-        features = values.T.astype(recipe.dtype, order="C")
+        features: np.ndarray = values.T.astype(recipe.dtype, order="C")
     elif code == DELTA:
         features = np.eye(len(counts), dtype=recipe.dtype)
     elif len(counts) <= _whole_levels(recipe):
@@ -213,7 +213,8 @@ def _from_landmarks(
     rotation = rotation[:, is_kept]
     kept, centre, towards_mean = mapping @ rotation, mean @ rotation, mapping @ mean
 
-    features, dropped = np.empty((len(centre), len(points)), dtype), np.empty(len(points))
+    features: np.ndarray = np.empty((len(centre), len(points)), dtype)
+    dropped = np.empty(len(points))
     for first in range(0, len(points), _STRIP):
         strip = slice(first, first + _STRIP)
         found = terms(points[strip])

@@ -117,7 +117,7 @@ def frame_columns(frame: pd.DataFrame, request: Request) -> Table:
 
     dates = dated(is_plain, lambda k: to_arrow(frame.iloc[:FIRST_CELLS, k]))
     table = replace(named(frame.columns, len(frame), source, request), dates=dates)
-    lists = (k for k in np.flatnonzero(~is_plain) if series_holds_lists(frame.iloc[:, k]))
+    lists = (k for k in np.flatnonzero(~is_plain).tolist() if series_holds_lists(frame.iloc[:, k]))
     return with_embeddings(table, lists, lambda k: to_arrow(frame.iloc[:, k]))
 
 

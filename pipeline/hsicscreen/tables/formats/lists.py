@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hsicscreen.tables.names import distinct
-from hsicscreen.tables.table import Table, unreadable
+from hsicscreen.tables.table import Embedding, Table, unreadable
 
 _LISTS = (
     pa.ListType,
@@ -36,7 +36,7 @@ def series_holds_lists(column: pd.Series) -> bool:
     if column.dtype != object:
         return False
     for cell in column.to_numpy():
-        if isinstance(cell, _CELLS) and getattr(cell, "ndim", 1):
+        if isinstance(cell, _CELLS) and getattr(cell, "shape", None) != ():
             if len(cell):
                 return all(isinstance(each, Real | np.bool_ | None) for each in cell)
         elif pd.isna(cell) is not True:
@@ -68,7 +68,9 @@ def with_embeddings(
             return as_matrix(column(position))
 
     names = distinct(table.names[positions])
-    embeddings = {name: partial(read, int(k)) for name, k in zip(names, positions, strict=True)}
+    embeddings: dict[str, Embedding] = {
+        name: partial(read, int(k)) for name, k in zip(names, positions, strict=True)
+    }
     return replace(table, positions=np.setdiff1d(table.positions, positions), embeddings=embeddings)
 
 

@@ -129,7 +129,7 @@ def embedded(each: NamedSet, matrix: Any, side: Roster) -> Iterator[np.ndarray]:
     for first in range(0, matrix.shape[1], step):
         values = to_dense(matrix[:, first : first + step])[view.rows].T.astype(float, order="C")
         values = view.without_sentinels(values)
-        for sample in np.flatnonzero(np.isinf(values).any(axis=0)):
+        for sample in np.flatnonzero(np.isinf(values).any(axis=0)).tolist():
             raise InputError(
                 f"{each.name!r} of {view.table.title} holds an infinite value"
                 f" ({view.locate(sample)}). Correct it, or pass --missing inf,-inf to treat such"

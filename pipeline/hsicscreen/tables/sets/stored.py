@@ -1,8 +1,7 @@
 """The members of a study's sets, read from its stored values."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,9 +24,9 @@ class StoredSets:
     widths: np.ndarray
     is_embedding: np.ndarray
 
-    def of(self, variables: np.ndarray | slice) -> Self:
-        some = {"widths": self.widths[variables], "is_embedding": self.is_embedding[variables]}
-        return replace(self, members=take(self.members, variables), **some)
+    def of(self, variables: np.ndarray | slice) -> "StoredSets":
+        own = self.widths[variables], self.is_embedding[variables]
+        return StoredSets(self.values, take(self.members, variables), *own)
 
     def __iter__(self) -> Iterator[Members]:
         sizes = self.members.height
