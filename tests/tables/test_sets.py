@@ -62,7 +62,7 @@ def assert_usual(study):
 def test_files_of_sets_are_read_as_people_save_them(read, tmp_path, name, contents):
     (tmp_path / name).write_bytes(contents)
     assert_usual(study := read(sets=tmp_path / name))
-    assert study.read_as[-1] == f"{name}: 2 sets; 3 of their 4 members found"
+    assert study.read_as[-1] == f"{name}: 2 sets; 3 of their 4 members found, and not 'absent'"
 
 
 @pytest.mark.parametrize(

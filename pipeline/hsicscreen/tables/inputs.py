@@ -308,4 +308,6 @@ def _with_absent_sets(sides: list[Roster], given: Listed | None) -> tuple[list[R
         f"{given.title}: {counted(len(names), 'set')}; {len(known):,} of their"
         f" {counted(len(members), 'member')} found"
     )
+    if len(lacking := members[~pd.Index(members, dtype=object).isin([*known, ""])]):
+        line += f", and not {listed(lacking)}"
     return [replace(sides[0], sets=sets), *sides[1:]], [line]

@@ -83,6 +83,7 @@ def _two_columns(given: Any, request: Request) -> np.ndarray:
         return np.array([as_names(entry[k] for entry in given) for k in range(2)])
     bare = request.settings.model_copy(update={"header": "no", "id_column": None})
     frame = whole_frame(table := open_table(given, replace(request, settings=bare)))
+    frame = frame.dropna(axis=1, how="all")
     if frame.shape[1] > 2 and table.identifiers.ids is not None:  # Row names, as R writes them.
         frame = frame.iloc[:, 1:] if frame.columns[0] == "" else frame
     if frame.shape[1] != 2:
