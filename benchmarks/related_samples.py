@@ -114,7 +114,7 @@ def weather(arguments):
     measures = ["temp", "dewp", "humid", "wind_dir", "wind_speed", "precip", "pressure", "visib"]
     hours = table.pivot_table(measures, "time_hour", "origin").asfreq("h").to_numpy()
     row("Hours", "Pairs", "As a series", "Discoveries", "As independent samples")
-    for n, step in ((100, 144), (500, 504), (4000, 4008)):
+    for n, step in ((100, 144), (500, 504), (2000, 1008), (4000, 4008)):
         first, second = (
             np.hstack([hours[k : k + n] for k in range(start, start + 4200 - n, step)])
             for start in (0, 4464)
