@@ -100,7 +100,7 @@ def test_a_process_that_reads_stays_within_its_projection(tmp_path):
     ("table", "options", "cause"),
     [
         (lambda: cauchy(100_000), {"strata": "batch"}, "Factoring .* one variable's factors"),
-        (lambda: categories(100_000, 1000), {"strata": "batch"}, "Factoring"),
+        (lambda: categories(300_000, 128), {"strata": "batch"}, "Factoring"),
         (lambda: normal(20, 10_000), {"top_k": 5000}, "--top-k"),
         (lambda: normal(2000, 2000), {"memory": "400MB"}, "Reading"),
     ],

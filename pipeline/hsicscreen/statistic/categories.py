@@ -23,11 +23,15 @@ from hsicscreen.statistic.tally import tally
 MOST_FACTORED_LEVELS = 128
 #: A design mixes the levels, so its traces of two such variables, or of one with itself, come from
 #: *probes* that the levels are dealt out among: this many, or as many as fit in so many entries.
-PROBES, _PROBE_ENTRIES = 32, 2**22
+_PROBES, _PROBE_ENTRIES = 32, 2**22
 
 
 def has_many_levels(variable: Prepared) -> bool:
     return variable.categorical and len(variable.residual.levels) > MOST_FACTORED_LEVELS
+
+
+def count_probes(levels: int, n: int) -> int:
+    return min(levels, max(_PROBES, _PROBE_ENTRIES // n))
 
 
 def are_summed(factors: Factors) -> np.ndarray:
@@ -130,7 +134,7 @@ class _Adjusted:
         Levels that share a probe have random signs, and the commonest all lie apart.
         """
         counts, n = self._variable.raw.counts, len(self.ties)
-        mixes = np.zeros((min(len(counts), max(PROBES, _PROBE_ENTRIES // n)), len(counts)))
+        mixes = np.zeros((count_probes(len(counts), n), len(counts)))
         signs = np.random.default_rng(0).choice([-1, 1], len(counts))
         mixes[np.arange(len(counts)) % len(mixes), np.argsort(-counts, kind="stable")] = signs
         probes = np.zeros((len(mixes), n), np.float32)

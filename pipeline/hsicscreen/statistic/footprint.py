@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsicscreen.statistic.categories import MOST_FACTORED_LEVELS, PROBES
+from hsicscreen.statistic.categories import MOST_FACTORED_LEVELS, count_probes
 from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.kernels import POLYNOMIAL_DEGREE, Kernel
 from hsicscreen.statistic.recipe import MOST_TESTED_RANK, TOLERANCE, Recipe
@@ -125,7 +125,7 @@ def _sizes(
     """The points of sorted values, their features, and those of the root that these come from."""
     family, n, points = kernel.family, len(values), _distinct(values)
     if kernel.name == "delta":
-        columns = points if points <= MOST_FACTORED_LEVELS else PROBES
+        columns = points if points <= MOST_FACTORED_LEVELS else max(1, adjusts * count_probes(points, n))
         return points, columns, columns
     if not family.is_radial:
         return points, POLYNOMIAL_DEGREE, POLYNOMIAL_DEGREE + 1

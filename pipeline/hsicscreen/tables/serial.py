@@ -60,7 +60,7 @@ def refuse_serial(study: Study, dates: Mapping[str, np.ndarray]) -> None:
 
 def is_serial(values: np.ndarray, follows: np.ndarray) -> bool:
     """Judge (variables, rows), where `follows` says which rows continue the one before."""
-    steps = _steps(values, follows)
+    steps = _steps(values / 2, follows)  # No difference of halves overflows.
     # The key of a sort is as smooth as any series.
     is_judged = ((steps > 0).any(axis=1) & (steps < 0).any(axis=1)) & (
         (np.abs(steps) > 0).sum(axis=1) >= _LEAST_CHANGES
