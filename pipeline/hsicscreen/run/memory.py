@@ -126,7 +126,8 @@ def testing(job: Job, kept_share: float) -> Terms:
         "blocks": 1.5 * block_bytes(job),
         "factors": 2.5 * factored * factor_bytes(job),
         "one pair's features or factors": max(
-            _PAIR_FEATURE * _features(job), on_the_spot * job.footprint.factors.working
+            _PAIR_FEATURE * _features(job),
+            (on_the_spot or job.footprint.has_probes) * job.footprint.factors.working,
         ),
         "samples": _TILE_VALUE * widest * job.n_samples,
         "gathered features": _gathered(job, widest),

@@ -60,6 +60,8 @@ class Footprint:
     test_rank: int
     mean_test_rank: float
     rank: float
+    #: Whether tiles make the probes of some variable of many categories, however it is factored.
+    has_probes: bool = False
 
 
 def footprint(
@@ -67,7 +69,7 @@ def footprint(
 ) -> Footprint:
     """Of some variables, each given with whether it is categorical."""
     features, factors, ranks, adjusts = [], [], [], design.adjusts
-    is_related = isinstance(design, RelatedDesign)
+    is_related, has_probes = isinstance(design, RelatedDesign), False
     for values, categorical in variables:
         n, kernel = len(values), Kernel("delta") if categorical else recipe.kernel
         points, rank, root = _sizes(np.sort(values[~np.isnan(values)]), kernel, recipe, adjusts)
@@ -84,6 +86,7 @@ def footprint(
         whitened = _WHITENED_COPIES * tested * max(n, design.batch_values) * is_related
         features.append((units * row_bytes, _ADJUSTED_COPIES * rooted * units + whitened))
         ranks.append((tested, rank))
+        has_probes |= bool(adjusts and categorical and points > MOST_FACTORED_LEVELS)
 
     def summed(sizes: Sequence[tuple[float, float]]) -> Bytes:
         stored, floats = np.array(sizes, float).T
@@ -91,7 +94,10 @@ def footprint(
         return Bytes(stored.mean(), stored.max(), 8 * (floats.max() + _VALUE_COPIES * n))
 
     most_tested = int(np.max(ranks, axis=0)[0])
-    return Footprint(summed(features), summed(factors), most_tested, *np.mean(ranks, 0).tolist())
+    mean_tested, mean_rank = np.mean(ranks, 0).tolist()
+    return Footprint(
+        summed(features), summed(factors), most_tested, mean_tested, mean_rank, has_probes
+    )
 
 
 def with_sets(
@@ -116,6 +122,7 @@ def with_sets(
         max(columns.test_rank, tested),
         (1 - share) * columns.mean_test_rank + share * tested,
         (1 - share) * columns.rank + share * float(ranks.mean()),
+        columns.has_probes,
     )
 
 
@@ -125,7 +132,9 @@ def _sizes(
     """The points of sorted values, their features, and those of the root that these come from."""
     family, n, points = kernel.family, len(values), _distinct(values)
     if kernel.name == "delta":
-        columns = points if points <= MOST_FACTORED_LEVELS else max(1, adjusts * count_probes(points, n))
+        columns = (
+            points if points <= MOST_FACTORED_LEVELS else max(1, adjusts * count_probes(points, n))
+        )
         return points, columns, columns
     if not family.is_radial:
         return points, POLYNOMIAL_DEGREE, POLYNOMIAL_DEGREE + 1
