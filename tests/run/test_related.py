@@ -162,6 +162,17 @@ def test_relatives_inflate_nothing_and_a_cause_is_found(families):
     assert on_x[0] > 0.2 > 1e-4 > on_x[1]
 
 
+@pytest.mark.parametrize("relation", ["subject", "time"])
+def test_x_is_adjusted_for_sex_among_subjects_and_in_time(families, relation):
+    rng, traits = np.random.default_rng(13), families[1][["t1"]]
+    if relation == "subject":
+        traits = pd.concat([traits + rng.normal(size=traits.shape) for _ in range(2)])
+    options = {"subject": "index"} if relation == "subject" else {"time": "rows"}
+    found = screened(families[0], against=traits, include="sid5??", **options)
+    assert found.manifest.sampling.sex
+    assert _on(found.pairs(), 500, 599).pvalue.median() > 0.1
+
+
 def test_genotypes_may_be_the_second_table(families):
     pairs = screened(families[1], against=families[0], max_q=0.01).pairs()
     assert ["t0", "sid351"] in pairs[["x", "y"]].to_numpy().tolist()

@@ -115,8 +115,8 @@ class Design:
         return values if self.order is None else values.take(self.order, axis=1)
 
     def with_covariate(self, values: np.ndarray) -> "Design":
-        """The same order and strata, with one more linear term. `values` are in input order."""
-        term = self.arranged(values[None] - values.mean(), np.zeros(1, bool))
+        """The same order and strata, with one more indicator. `values` are in input order."""
+        term = self.arranged(values[None] - values.mean(), categorical=np.ones(1, bool))
         regressors = term if self.regressors is None else np.vstack([term, self.regressors])
         return _with_regressors(self, regressors, self.n_linear + 1)
 

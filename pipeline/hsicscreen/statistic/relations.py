@@ -75,6 +75,16 @@ class RelatedDesign(Design):
             values = steadied(values, categorical, self.series)
         return super().arranged(values, categorical)
 
+    def with_covariate(self, values: np.ndarray) -> Design:
+        """The designs that serve the test take it too."""
+        own, subjects = values if self.order is None else values[self.order], self.subjects
+        within = self.within.with_covariate(own) if self.within.n else self.within
+        if subjects is not None:
+            means = _means(own, subjects.subject)[np.argsort(subjects.between.order)]  # type: ignore[arg-type]
+            subjects = replace(subjects, between=subjects.between.with_covariate(means))
+        tested = replace(self, within=within, subjects=subjects)
+        return Design.with_covariate(tested, values)
+
 
 class _Confounders(NamedTuple):
     """What `make_design` takes, for some samples or for subjects."""
