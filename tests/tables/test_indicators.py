@@ -34,6 +34,11 @@ def test_the_zeros_of_a_sparse_matrix_are_no_gaps_but_sentinels_are(read):
     assert found.frame["1:missing"].sum() == 7
 
 
+def test_zeros_that_stand_for_gaps_get_an_indicator(read, gappy):
+    found = read(gappy[["x", "y"]].fillna(0), missingness=True, missing="0")
+    assert (found.frame["x:missing"] == gappy.x.isna()).all()
+
+
 def test_a_column_keeps_its_name_in_either_table(read, gappy):
     other = pd.DataFrame({"x:missing": gappy.z, "x": gappy.x})
     found = read(gappy[["x", "y"]], against=other, missingness=True)

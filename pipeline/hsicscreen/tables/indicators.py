@@ -45,7 +45,8 @@ def indicators_of(view: View) -> View:
         holds_genotypes=False,
         annotations=annotations,
     )
-    return View(table, np.arange(n), view.settings, np.full(len(table.names), None))
+    settings = view.settings.model_copy(update={"missing": ()})  # Their 0 and 1 are no gaps.
+    return View(table, np.arange(n), settings, np.full(len(table.names), None))
 
 
 def _gaps(view: View, positions: np.ndarray) -> RawBatch:
