@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import fsspec
@@ -9,10 +10,11 @@ import numpy as np
 import pytest
 from scipy import io, sparse
 
-from buckets import Bucket, upload
+from buckets import Bucket, new_url, upload
 from hsicscreen import InputError
-from hsicscreen.files import cache
+from hsicscreen.files import cache, location
 from hsicscreen.tables import fingerprint
+from hsicscreen.tables.pieces import StoredValues
 
 GENOTYPES = Path(__file__).parent / "cases" / "genotypes"
 
@@ -93,3 +95,10 @@ def test_a_table_may_lie_at_the_top_of_a_store(read, root, request):
     for file in GENOTYPES.glob("calls.[bf][eia]?"):
         fsspec.filesystem("memory").pipe_file(f"/{file.name}", file.read_bytes())
     read(f"{root}calls", min_samples=4).assert_same(read(GENOTYPES / "calls.bed", min_samples=4))
+
+
+def test_values_that_are_reordered_twice_in_a_store_follow_both_orders():
+    folder, values = replace(location(new_url()), era="one run"), np.arange(12.0).reshape(4, 3)
+    saved = StoredValues.of(folder, 3, [StoredValues.save_piece(folder, 0, values)])
+    twice = saved.reordered(np.array([3, 2, 1, 0])).reordered(np.array([1, 3]))
+    assert twice.read(0, 2).tolist() == values[[2, 0]].tolist()

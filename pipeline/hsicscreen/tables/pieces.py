@@ -90,7 +90,8 @@ class StoredValues:
 
     directory: Location
     n_samples: int
-    is_reordered: bool = False
+    #: Each order has a file of its own, since a cache takes no file in a store to change.
+    n_reorderings: int = 0
 
     @staticmethod
     def save_piece(directory: Location, number: int, matrix: Matrix) -> tuple[int, bool]:
@@ -108,8 +109,9 @@ class StoredValues:
 
     def reordered(self, numbers: np.ndarray) -> Self:
         """Only the variables with these numbers, in this order."""
-        _write(self.directory / "order.npy", numbers)
-        return replace(self, is_reordered=True)
+        after = replace(self, n_reorderings=self.n_reorderings + 1)
+        _write(after._order.with_suffix(".npy"), self._saved_numbers(numbers))
+        return after
 
     def read(self, start: int, stop: int) -> np.ndarray:
         return self.take(slice(start, stop))
@@ -117,12 +119,10 @@ class StoredValues:
     def take(self, variables: np.ndarray | slice) -> np.ndarray:
         """As `Readable.read`, for any of them."""
         edges, is_sparse = _mapped(self.directory / "edges")
-        if self.is_reordered:
-            numbers = _mapped(self.directory / "order")[variables]
-        elif isinstance(variables, slice):
-            numbers = np.arange(*variables.indices(edges[-1]))
-        else:
-            numbers = variables
+        if isinstance(variables, slice):
+            count = len(_mapped(self._order)) if self.n_reorderings else edges[-1]
+            variables = np.arange(*variables.indices(count))
+        numbers = self._saved_numbers(variables)
         pieces = edges.searchsorted(numbers, side="right") - 1
         values = np.empty((len(numbers), self.n_samples))
         for piece in np.unique(pieces):
@@ -137,3 +137,10 @@ class StoredValues:
             else:
                 values[places] = load_dense(stem, rows)
         return values
+
+    @property
+    def _order(self) -> Location:
+        return self.directory / f"order-{self.n_reorderings}"
+
+    def _saved_numbers(self, variables: np.ndarray) -> np.ndarray:
+        return _mapped(self._order)[variables] if self.n_reorderings else variables
