@@ -133,3 +133,19 @@ def test_the_command_fails_on_a_change_only_when_asked(old, new):
     strict = run(old.directory, new.directory, "--fail-on-change", "--json")
     answer = json.loads(strict.stdout, parse_constant=pytest.fail)
     assert (strict.exit_code, answer["changed"], len(answer["pairs"])) == (1, True, 3)
+
+
+def test_an_indicator_comes_by_chance_with_one_gap_but_not_with_many():
+    whole = table(0, 200)[["a", "b", "c"]]
+    gappy = whole.assign(a=whole.a.mask(whole.index == 0), b=whole.b.mask(whole.index % 3 == 0))
+    found = compare(*(screened(each, missingness=True) for each in (whole, gappy))).variables
+    assert dict(found[["name", "by_chance"]].to_numpy()) == {"a:missing": True, "b:missing": False}
+
+
+def test_an_annotation_may_be_called_index():
+    annotations = pd.DataFrame({"gene": ["a", "line"], "index": ["first", "second"]})
+    screens = (
+        screened(table(k, 300, k)[["a", "line", "b"]], annotations=annotations, top_k=1)
+        for k in (0, 1)
+    )
+    assert changes(compare(*screens)) == {("a", "line"): "weaker"}

@@ -68,8 +68,9 @@ class Sampled:
 
     def __init__(self, stored: StoredScreen, shared: Shared) -> None:
         self.stored, self._settings = stored, (settings := stored.manifest.settings)
-        kept = stored.kept.reset_index().set_index("name").loc[shared.names]
-        self._numbers, observed = kept["index"].to_numpy(), kept["n"].to_numpy(float)
+        self._numbers = pd.Index(stored.kept["name"], dtype=object).get_indexer(shared.names)
+        kept = stored.kept.take(self._numbers)
+        observed = kept["n"].to_numpy(float)
         self._coverage = observed / stored.manifest.n_samples
         # Under --cis, a pair is absent too if one of its variables has moved.
         places = kept.reindex(columns=PLACE if settings.get("cis") is not None else ["kind"])

@@ -18,6 +18,7 @@ _OUTRANKED = r"not among the [\d,]+ most variable"
 def turnover(old: StoredScreen, new: StoredScreen, *, alpha: float) -> pd.DataFrame:
     """A row for each that one screen lacks, leaves out or takes for another kind."""
     before, after = (screen.variables().set_index("name") for screen in (old, new))
+    before, after = _with_indicators(old, before, after), _with_indicators(new, after, before)
     both = before.index.intersection(after.index, sort=False)
     was, now = before.loc[both], after.loc[both]
     was_kept, is_kept = was["left_out"].isna(), now["left_out"].isna()
@@ -35,6 +36,16 @@ def turnover(old: StoredScreen, new: StoredScreen, *, alpha: float) -> pd.DataFr
         by_chance = _chance(kept, left_out, *screens) > alpha / (2 * max(1, len(both)))
         found.append(_rows(change, left_out["left_out"], by_chance))
     return pd.concat(found, ignore_index=True)
+
+
+def _with_indicators(screen: StoredScreen, own: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
+    """A screen lists no indicator of a variable without gaps. Here it counts as constant."""
+    if not screen.manifest.settings.get("missingness") or "gaps_of" not in other:
+        return own
+    whole = own.index[own["n"] == screen.manifest.n_samples]
+    unlisted = other[other["gaps_of"].isin(whole) & ~other.index.isin(own.index)]
+    constant = unlisted[["kind"]].assign(n=screen.manifest.n_samples, left_out=_CONSTANT)
+    return pd.concat([own, constant]) if len(constant) else own
 
 
 def _rows(change: str, reasons: pd.Series, by_chance: np.ndarray | bool = False) -> pd.DataFrame:
