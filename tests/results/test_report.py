@@ -145,3 +145,10 @@ def test_chromium_shows_every_picture_and_fetches_nothing(report, tmp_path):
     assert "Content Security Policy" not in browser.stderr
     assert not seen["overflow"]
     assert set(seen["cells"]) >= NAMES
+
+
+def test_the_strongest_pair_may_have_more_categories_than_one_pair_can_be_tested_with(tmp_path):
+    level = np.arange(3300) % 1100
+    table = pd.DataFrame({"zip": [f"z{k}" for k in level], "rate": np.sin(level)})
+    result = hsicscreen.screen(table, independent_samples=True, progress=False)
+    assert "zip" in read(result.report(tmp_path / "report.html")).texts

@@ -27,6 +27,7 @@ from hsicscreen.results.plots.targets import bars_height
 from hsicscreen.results.queries import Queries
 from hsicscreen.results.summary import facts
 from hsicscreen.results.text import display, printable, remarks
+from hsicscreen.statistic.recipe import MOST_TESTED_RANK
 
 #: Hits listed and hits plotted in each ranking, and left-out variables named for each reason.
 LISTED = 20
@@ -123,9 +124,16 @@ def _findings(result: Queries, data: Any) -> dict[str, Any]:
         # Shuffles of samples that are not independent would show a null that is far too narrow.
         "null": has_values
         and not sampling.relates
-        and result.stored.sets.isdisjoint(example.loc[0, ["x", "y"]])
+        and _has_own_test(result, example.loc[0, ["x", "y"]])
         and _picture(partial(plot.null, example["x"][0], example["y"][0], data=data), 3.5, 3.1),
     }
+
+
+def _has_own_test(result: Queries, names: pd.Series) -> bool:
+    """Whether `hsic_test` repeats a pair's test. It cannot for sets, or for many categories."""
+    pair = result.stored.kept[result.stored.kept["name"].isin(names)]
+    is_mixed = (pair["kind"] == "categorical") & (pair["rank"] >= MOST_TESTED_RANK)
+    return not (is_mixed | (pair["kind"] == "set")).any()
 
 
 def _scan_findings(result: Queries, data: Any) -> dict[str, Any]:
