@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hsicscreen.results.values import power_of_two
 from hsicscreen.statistic.kernels import Kernel
+from hsicscreen.statistic.scaling import scaled
 
 #: The most samples taken out, and the largest share of a small table that they may be.
 HANDFUL = 5
@@ -71,15 +71,14 @@ def _levels(values: pd.Series, settings: Mapping[str, Any]) -> tuple[np.ndarray,
         codes, categories = pd.factorize(values)
         by_size = np.argsort(-np.bincount(codes), kind="stable").argsort()
         return by_size[codes] % MOST_CATEGORIES, np.eye(min(len(categories), MOST_CATEGORIES))
-    x = (values.rank() if settings["ranks"] else values).to_numpy(float)
-    unit = power_of_two(x)
-    x = x / unit - np.median(x / unit)
+    x, power = scaled((values.rank() if settings["ranks"] else values).to_numpy(float))
+    x -= np.median(x)
     steps = np.linspace(0, 1, CUTS)
     cuts = np.union1d(np.quantile(np.unique(x), steps), x.min() + np.ptp(x) * steps)
     _, codes, counts = np.unique(cuts.searchsorted(x), return_inverse=True, return_counts=True)
     if len(counts) == 1:
         return codes, np.zeros((1, 1))
-    bandwidth = settings["bandwidth"] and settings["bandwidth"] / unit
+    bandwidth = settings["bandwidth"] and np.ldexp(settings["bandwidth"], -power).item()
     kernel = Kernel.of_estimates(settings["kernel"], bandwidth, ranks=False)
     levels = np.bincount(codes, x) / counts
     # As a column, the levels need no compiled code. Two that overflow together count as equal.

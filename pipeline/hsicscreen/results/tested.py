@@ -9,9 +9,8 @@ from pandas.api.types import is_numeric_dtype
 
 from hsicscreen.statistic.adjustment import tested_values
 from hsicscreen.statistic.design import Design
+from hsicscreen.statistic.scaling import scaled, unscaled
 from hsicscreen.tables.rereading import Reread
-
-_LARGEST = np.finfo(float).max
 
 
 @dataclass(frozen=True)
@@ -84,10 +83,8 @@ class Tested:
 def _adjusted(values: pd.Series, design: Design) -> pd.Series:
     if not is_numeric_dtype(values):
         return values
-    power = np.frexp(values.abs().max())[1]  # In this unit, no sum overflows.
-    tested = tested_values(np.ldexp(values.to_numpy(float), -power), design)
-    with np.errstate(over="ignore"):
-        return pd.Series(np.ldexp(tested, power).clip(-_LARGEST, _LARGEST), name=values.name)
+    small, power = scaled(values.to_numpy(float))
+    return pd.Series(unscaled(tested_values(small, design), power), name=values.name)
 
 
 def _numeric(frame: pd.DataFrame) -> list[int]:

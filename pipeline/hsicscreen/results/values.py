@@ -14,6 +14,7 @@ from hsicscreen.errors import InputError, StoreError
 from hsicscreen.files import Location, Url, is_path
 from hsicscreen.results.stored import StoredScreen
 from hsicscreen.settings import resolve
+from hsicscreen.statistic.scaling import scaled
 
 if TYPE_CHECKING:
     from hsicscreen.results.tested import Tested
@@ -151,15 +152,10 @@ def _is_in_another_store(table: Location, folder: Location) -> bool:
     return isinstance(folder, Url) and isinstance(table, Url) and table.service != folder.service
 
 
-def power_of_two(values: np.ndarray) -> float:
-    """A unit that costs the values no digits, and in which their sums cannot overflow."""
-    return 2.0 ** (np.frexp(np.abs(values).max(initial=0))[1] - 1)
-
-
 def _correlation(pair: pd.DataFrame) -> float:
     """The size of Pearson's r. Its sign would depend on the order of two categories."""
-    x, y = (c.to_numpy() if is_numeric_dtype(c) else c.factorize()[0] for _, c in pair.items())
-    return abs(pd.DataFrame({"x": x / power_of_two(x), "y": y / power_of_two(y)}).corr().iat[0, 1])
+    x, y = (c if is_numeric_dtype(c) else c.factorize()[0] for _, c in pair.items())
+    return abs(pd.DataFrame(scaled(np.array([x, y], float))[0].T).corr().iat[0, 1])
 
 
 def _another_table(sign: str) -> InputError:

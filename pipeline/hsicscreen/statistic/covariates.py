@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from hsicscreen.statistic.kernels import ranks_of
+from hsicscreen.statistic.scaling import scaled
 
 #: A value is wild beyond this many robust standard deviations from the median.
 _FENCE = 5.0
@@ -41,14 +42,14 @@ def tame(columns: list[np.ndarray], n: int) -> tuple[np.ndarray, list[Covariate]
     A wild value, such as a code for "unknown", says nothing of its sample, which therefore has no
     neighbours and cannot be adjusted.
     """
-    scaled = [_robust_scores(_most_normal(column)) for column in columns]
+    robust = [_robust_scores(_most_normal(column)) for column in columns]
     wildness, room = np.zeros(n), math.ceil(_MOST_WILD * n)
     fence = _FENCE_AMONG_MANY if len(columns) > MANY else _FENCE
-    for distance in map(np.abs, scaled):
+    for distance in map(np.abs, robust):
         wildness = np.maximum(wildness, np.where(_wildest(distance, room, fence), distance, 0))
     aside = _wildest(wildness, room, fence)
     kept = [
-        (column[~aside], scores[~aside]) for column, scores in zip(columns, scaled, strict=True)
+        (column[~aside], scores[~aside]) for column, scores in zip(columns, robust, strict=True)
     ]
     return aside, [_covariate(*pair, fence) for pair in kept if pair[0].min() < pair[0].max()]
 
@@ -107,6 +108,6 @@ def _robust_scores(values: np.ndarray) -> np.ndarray:
 
 def _standard(values: np.ndarray) -> np.ndarray:
     """Mean 0 and spread 1, with no overflow or underflow in any units."""
-    unit = np.ldexp(values, -np.frexp(np.abs(values).max())[1])
+    unit, _ = scaled(values)
     unit -= unit.mean()
     return (unit - unit.mean()) / unit.std()

@@ -7,7 +7,6 @@ covariate is set aside in a stratum of its own, where centring leaves nothing of
 """
 
 import math
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +16,7 @@ import numpy as np
 from hsicscreen.errors import InputError
 from hsicscreen.statistic.covariates import MANY, tame
 from hsicscreen.statistic.kernels import ranks_of
+from hsicscreen.statistic.scaling import scaled, unscaled
 from hsicscreen.statistic.series import Series
 from hsicscreen.statistic.strata import Strata
 
@@ -145,9 +145,8 @@ class Design:
         The test is valid either way, but a bandwidth that spans the batches sees little in them.
         Several variables may come as rows.
         """
-        power = np.frexp(_largest(values))[1]  # In this unit, no sum overflows.
-        scaled = np.ldexp(values, -power)
-        coarse, centred = self.coarse_strata, scaled - _median(scaled)
+        small, power = scaled(values)
+        coarse, centred = self.coarse_strata, small - _median(small)
         if self.given is not None:
             centred[..., self.given.n :] = 0
         residual = self.regressed(centred)
@@ -155,9 +154,7 @@ class Design:
         useful = _USEFUL_NARROWING * math.sqrt(coarse.freedom / self.n) * _median(np.abs(centred))
         if (stays := is_left & (_median(np.abs(residual - _median(residual))) >= useful)).all():
             return values
-        with np.errstate(over="ignore"):  # A residual may lie beyond the largest float.
-            residual = np.ldexp(residual * is_left, power)
-        return np.where(stays, values, residual.clip(-sys.float_info.max, sys.float_info.max))
+        return np.where(stays, values, unscaled(residual * is_left, power))
 
     def regressed(self, features: np.ndarray) -> np.ndarray:
         """Features or values, centred in the coarse strata and projected off the regressors."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from hsicscreen.statistic.compiled import compiled
 from hsicscreen.statistic.regression import dot
+from hsicscreen.statistic.scaling import scaled, unscaled
 from hsicscreen.statistic.series import Series, centre_series
 from hsicscreen.statistic.tally import RARE_TIES
 
@@ -29,10 +30,7 @@ _VANISHED = 1e-9
 def steadied(values: np.ndarray, categorical: np.ndarray, series: Series) -> np.ndarray:
     """Values of (variables, samples), with NaN where missing. Categories stay as they are."""
     result, numeric = values.copy(), np.flatnonzero(~categorical)
-    in_time = values[numeric].take(series.order, axis=1)
-    # In these units no sum overflows.
-    powers = np.frexp(np.fmax.reduce(np.abs(in_time), axis=1, initial=0))[1][:, None]
-    in_time = np.ldexp(in_time, -powers)
+    in_time, powers = scaled(values[numeric].take(series.order, axis=1))
     pending = np.arange(len(in_time))
     for round_ in range(_MOST_DIFFERENCES + 1):
         some = in_time[pending]
@@ -40,9 +38,7 @@ def steadied(values: np.ndarray, categorical: np.ndarray, series: Series) -> np.
         in_time[pending], pending = some, pending[is_changed]
         if not len(pending):
             break
-    with np.errstate(over="ignore"):
-        in_time = np.ldexp(in_time, powers).clip(np.finfo(float).min, np.finfo(float).max)
-    result[numeric[:, None], series.order] = in_time
+    result[numeric[:, None], series.order] = unscaled(in_time, powers)
     return result
 
 
