@@ -53,10 +53,13 @@ def many_polynomials(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return _capped_powers(bounded_scores(counts), counts.astype(float))
 
 
-def bounded_scores(counts: np.ndarray) -> np.ndarray:
+def normal_scores(counts: np.ndarray) -> np.ndarray:
     """Of sorted values that occur so often."""
-    shares = (midranks(counts) - 0.5) / counts.sum(axis=-1, keepdims=True)
-    return np.tanh(ndtri(shares) / _SPREAD)
+    return ndtri((midranks(counts) - 0.5) / counts.sum(axis=-1, keepdims=True))
+
+
+def bounded_scores(counts: np.ndarray) -> np.ndarray:
+    return np.tanh(normal_scores(counts) / _SPREAD)
 
 
 def largest_entry(n: float) -> float:

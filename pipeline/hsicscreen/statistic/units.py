@@ -4,14 +4,13 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from hsicscreen.statistic.adjustment import Prepared
 from hsicscreen.statistic.compiled import compiled
 from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.expansion import VANISHED, Expansion, depths_of, expand
-from hsicscreen.statistic.kernels import midranks
 from hsicscreen.statistic.kinship import Kinship
+from hsicscreen.statistic.polynomials import normal_scores
 from hsicscreen.statistic.recipe import Recipe
 from hsicscreen.statistic.regression import dot, subtract
 from hsicscreen.statistic.relations import RelatedDesign, Subjects
@@ -70,7 +69,7 @@ def _within(variables: list[Prepared], recipe: Recipe, design: RelatedDesign) ->
     if design.whitening is not None:
         for variable, own in zip(variables, np.split(stacked, edges[1:-1]), strict=True):
             if isinstance(design.whitening, Kinship) and _has_polynomials(variable, recipe):
-                own[0] = _normal_scores(variable.residual)
+                own[0] = _unbounded_feature(variable.residual)
             if design.adjusts:  # Whitening would spread a covariate's effect out of later reach.
                 _regressed(variable, own)
         lost = design.whitening.whiten(stacked, observed, edges, design.within.regressors)
@@ -96,12 +95,12 @@ def _has_polynomials(variable: Prepared, recipe: Recipe) -> bool:
     return recipe.multiscale and not variable.categorical and len(variable.residual.levels) > 1
 
 
-def _normal_scores(values: Tally) -> np.ndarray:
+def _unbounded_feature(values: Tally) -> np.ndarray:
     """A first feature for relatives. It is all but a mixed model's, of a dosage and of a trait.
 
     Whitening takes off most of what is linear, so the usual one's slight bend would cost a tenth.
     """
-    scores = ndtri((midranks(values.counts) - 0.5) / values.n)
+    scores = normal_scores(values.counts)
     scores -= scores @ values.counts / values.n
     return np.append(0, scores / math.sqrt(scores**2 @ values.counts)).take(values.rows)
 
