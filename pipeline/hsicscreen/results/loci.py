@@ -12,9 +12,8 @@ import pandas as pd
 
 from hsicscreen.results.nonlinear import beyond_trend
 from hsicscreen.results.stored import Names, StoredScreen
+from hsicscreen.store.schema import OF_VARIANT
 
-#: What a hit says of its variant.
-OF_VARIANT = ["chromosome", "base", "effect_allele", "other_allele", "frequency"]
 #: A peak is the best of its trait within this many bases, or as many as this many variants span.
 _LEAST_RADIUS, _VARIANTS_IN_RADIUS = 10**6, 20
 #: Hits are compared by stretches, of which this many make up that radius.

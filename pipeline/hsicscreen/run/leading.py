@@ -38,11 +38,11 @@ from hsicscreen.statistic.trimming import Part
 from hsicscreen.statistic.views import SCALES
 from hsicscreen.statistic.windows import cropped, meet
 from hsicscreen.store.pairs import write_frame
+from hsicscreen.store.schema import OF_VARIANT
 from hsicscreen.store.scratch import Key, Scratch
 from hsicscreen.tables.windows import EMPTY_WINDOW
 
-#: What `leads.parquet` takes from the lead's row in `variables.parquet`, and from its pair.
-_OF_VARIANT = ("chromosome", "base", "effect_allele", "other_allele", "frequency")
+#: What `leads.parquet` takes from the lead's pair.
 _OF_PAIR = ("slope", "slope_se", "n", "nhsic", "pearson", "spearman")
 
 
@@ -133,7 +133,7 @@ def write_leads(job: Job, variables: pd.DataFrame) -> Adjusted:
             "lead": variants["name"].astype("string"),
             "pvalue": pvalues,
             "qvalue": qvalues,
-            **variants.reindex(columns=_OF_VARIANT),
+            **variants.reindex(columns=OF_VARIANT),
             "distance": _distances(variants, screened.take(rows["y"])),
             **found.reindex(columns=_OF_PAIR).astype({"n": "Int32"}),
             "pair_pvalue": pvalue_of(rows["step"]),

@@ -9,6 +9,8 @@ METHODS = ("pool", "tail", "extrapolated", "floor", "permutation", "bootstrap", 
 #: Labelled matrices are written when neither side has more variables than this.
 MATRIX_LIMIT = 2000
 MATRIX_COLUMNS = ("nhsic", "qvalue")
+#: What a lead or a peak takes from its variant's row in `variables.parquet`.
+OF_VARIANT = ["chromosome", "base", "effect_allele", "other_allele", "frequency"]
 #: What each column that has a direction is called once x and y change places.
 MIRRORED = {"r2_y": "r2_x", "r2_x": "r2_y"}
 

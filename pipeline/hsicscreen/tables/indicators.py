@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from hsicscreen.tables.annotation_columns import ALLELES
 from hsicscreen.tables.names import distinct
 from hsicscreen.tables.pieces import to_dense
 from hsicscreen.tables.table import RawBatch
@@ -33,7 +34,7 @@ def indicators_of(view: View) -> View:
     """An indicator in the place of each column, with its place on the genome and its label."""
     table, n = view.table, len(view.rows)
     if (annotations := table.annotations) is not None:
-        annotations = annotations.drop(columns=["effect_allele", "other_allele"], errors="ignore")
+        annotations = annotations.drop(columns=ALLELES, errors="ignore")
         if "label" in annotations:
             annotations["label"] = annotations["label"].astype("string") + SUFFIX
     table = replace(

@@ -7,6 +7,7 @@ import pandas as pd
 
 from hsicscreen.errors import InputError
 from hsicscreen.statistic.windows import partners_of
+from hsicscreen.tables.annotation_columns import PLACE
 from hsicscreen.tables.names import listed
 from hsicscreen.tables.study import Study
 
@@ -32,7 +33,7 @@ def along_chromosomes(study: Study, distance: int) -> Study:
     if "is_variant" in variables and not variables["is_variant"][sides[0]].any():
         sides = sides[::-1] if variables["is_variant"][sides[-1]].all() else sides
     sides = [_placed(variables, side) for side in sides]
-    places = variables.loc[sides[0].append(sides[1:]), ["chromosome", "base", "end"]]
+    places = variables.loc[sides[0].append(sides[1:]), PLACE]
     windows = np.split(windows_of(places, distance), [len(side) for side in sides[:-1]])
 
     ordered: list[pd.Index] = []

@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from hsicscreen.tables.annotation_columns import ALLELES
 from hsicscreen.tables.chromosomes import plain_name
 from hsicscreen.tables.table import Identifiers, Request, Source, Table
 
 #: What is known of a variant, or of one alternate allele of a site with several.
-VARIANT_FIELDS = ("name", "chromosome", "base", "effect_allele", "other_allele")
+VARIANT_FIELDS = ("name", "chromosome", "base", *ALLELES)
 #: How PLINK and VCF spell an allele that was never seen.
 _NO_ALLELE = (".", "0")
 
@@ -26,7 +27,7 @@ def genotype_table(
         plain = chromosomes.map({each: plain_name(each) for each in chromosomes.unique()})
         names[is_unnamed] = plain + ":" + bases[is_unnamed].astype(str)
     known = bases.where(bases > 0).astype("Int64")
-    alleles = variants[["effect_allele", "other_allele"]]
+    alleles = variants[ALLELES]
     places = pd.DataFrame({"chromosome": variants["chromosome"], "base": known, "end": known})
     return Table(
         request.title,
