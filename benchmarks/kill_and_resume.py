@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from hsicscreen.store.status import describe_status
+from hsicscreen.store.status import read_status
 from interruptions import assert_same_results, kill_a_worker, running, write_table
 
 KILLS = 20
@@ -40,7 +40,7 @@ def main(directory: Path, options: list[str]) -> None:
         delay, workers = rng.uniform(0, seconds), rng.choice("123")
         with running(table, out, *options, until=stage):
             time.sleep(delay)
-        state = describe_status(out).split()[0] if (out / "manifest.json").exists() else "not begun"
+        state = read_status(out).state if (out / "manifest.json").exists() else "not begun"
         if (out / "pairs").exists():
             assert_same_results(out / "pairs", unbroken / "pairs")
         finish(table, out, *options, "--workers", workers)

@@ -15,7 +15,7 @@ from hsicscreen.run import budget, publishing, reading, tiling
 from hsicscreen.run.progress import Progress
 from hsicscreen.store import scratch
 from hsicscreen.store.folder import SCRATCH, Folder
-from hsicscreen.store.status import describe_status
+from hsicscreen.store.status import read_status
 from interruptions import assert_same_results, write_table
 
 QUICK = {"null": "permutation", "resamples": 99}
@@ -91,7 +91,7 @@ def test_no_failure_of_an_overwrite_costs_the_earlier_screen(table, tmp_path, mo
     for stage in (*STAGES, None):
         stop(monkeypatch, table, out, stage, overwrite=True)
         pd.testing.assert_frame_equal(hsicscreen.load(out).pairs(), earlier)
-        status = describe_status(out)
+        status = str(read_status(out))
         assert status.startswith("complete") if stage == "Reading" else "earlier screen" in status
     with monkeypatch.context() as patch:
         patch.setattr(reading, "ingest", None)  # It resumes.

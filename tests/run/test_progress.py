@@ -6,7 +6,7 @@ from hsicscreen.run import progress as module
 from hsicscreen.run.progress import Progress
 from hsicscreen.store.folder import claim
 from hsicscreen.store.manifest import Manifest
-from hsicscreen.store.status import describe_status
+from hsicscreen.store.status import read_status
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def test_time_left_goes_by_the_pace_of_this_run_alone(folder, monkeypatch, capsy
     with Progress(folder, True).stage("Testing", total=100, done=50) as advance:
         for clock[0] in range(1, 21):
             advance(0.5)
-        assert describe_status(folder.path) == "running\nTesting: 60%, 1 min 20 s left"
+        assert str(read_status(folder.path)) == "running\nTesting: 60%, 1 min 20 s left"
     assert capsys.readouterr().err.splitlines() == [
         "Testing: 50% already done",
         "Testing: 55%, 1 min 30 s left",

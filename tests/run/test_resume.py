@@ -8,7 +8,7 @@ import pytest
 import hsicscreen
 from hsicscreen import InputError, RunError
 from hsicscreen.store.scratch import Scratch
-from hsicscreen.store.status import describe_status
+from hsicscreen.store.status import read_status
 from interruptions import assert_same_results, kill_a_worker, running, write_table
 
 
@@ -34,7 +34,7 @@ def test_a_screen_killed_again_and_again_gives_the_same_rows(table, unbroken, ou
         with running(table, out, until=stage):
             pass
         assert not (out / "pairs").exists()
-    assert describe_status(out).startswith("killed")
+    assert str(read_status(out)).startswith("killed")
     with pytest.raises(InputError, match="not finished"):
         hsicscreen.load(out)
     with running(table, out, "--workers", "3", until="Writing pairs"):
@@ -62,7 +62,7 @@ def test_a_signal_stops_a_screen_resumably(table, unbroken, out, stop, request):
     assert process.returncode == 1
     assert said.endswith("Run the same command to continue.\n")
     assert "Traceback" not in said
-    assert describe_status(out).startswith("stopped")
+    assert str(read_status(out)).startswith("stopped")
     hsicscreen.screen(table, out, progress=False)
     assert_same_results(out, unbroken)
 
@@ -80,7 +80,7 @@ def test_after_a_full_disk_only_unfinished_tasks_run_again(table, unbroken, out,
     is_full = True
     with pytest.raises(RunError, match="is full"):
         hsicscreen.screen(table, out, workers=1, progress=False)
-    assert describe_status(out).startswith("failed")
+    assert str(read_status(out)).startswith("failed")
     is_full = False
     blocks = len(hsicscreen.screen(table, out, progress=False).manifest.layout["block_edges"]) - 1
     results = [name for name in saved if name.startswith(("described-", "factored-", "tested-"))]

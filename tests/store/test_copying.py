@@ -19,7 +19,7 @@ from hsicscreen.store.folder import claim
 from hsicscreen.store.manifest import Manifest
 from hsicscreen.store.pairs import write_frame
 from hsicscreen.store.scratch import Scratch
-from hsicscreen.store.status import describe_status
+from hsicscreen.store.status import read_status
 
 #: Screens differ in their number of parts, by seed.
 PARTS = {1: 3, 2: 1, 3: 2}
@@ -120,11 +120,11 @@ def test_a_second_run_is_refused_and_the_first_goes_on(out, quick_beats):
         with pytest.raises(InputError, match="Another run"):
             screen(out, 2, overwrite=True)
         with Progress(folder, False).stage("Testing pairs", total=10, done=4):
-            while (status := describe_status(location(out))).endswith("Starting"):
+            while (status := str(read_status(location(out)))).endswith("Starting"):
                 time.sleep(0.01)
         assert status == "running\nTesting pairs: 40%"
         folder.begin()
-    assert describe_status(location(out)).startswith("stopped\nTesting pairs: 40%")
+    assert str(read_status(location(out))).startswith("stopped\nTesting pairs: 40%")
 
 
 def test_of_runs_that_start_together_one_gets_the_folder(out, quick_beats, monkeypatch):
@@ -153,7 +153,7 @@ def test_a_run_that_was_killed_elsewhere_gives_way_after_its_silence(out, monkey
     monkeypatch.setattr(tenure, "_SILENCE_SECONDS", 0.2)
     monkeypatch.setattr(tenure, "this_process", lambda: "another-machine")
     dead = tenure.Tenure.take(location(out))
-    assert describe_status(location(out)).startswith("running")
+    assert str(read_status(location(out))).startswith("running")
     screen(out, 1)
     assert whole_seed(out) == 1
     with pytest.raises(RunError, match="taken over"):

@@ -14,7 +14,7 @@ from hsicscreen.settings import Settings
 from hsicscreen.store.atomic import temporary_path
 from hsicscreen.store.folder import claim
 from hsicscreen.store.manifest import Input, Manifest, locate
-from hsicscreen.store.status import describe_status
+from hsicscreen.store.status import read_status
 
 FINISHED = ["hsicscreen.log", "manifest.json", "matrix", "pairs", "variables.parquet"]
 
@@ -76,7 +76,7 @@ def test_a_finished_folder_holds_results_and_no_scratch(out):
     screen(out, manifest())
     assert names(out) == FINISHED
     assert "Reading" in (out / "hsicscreen.log").read_text()
-    assert describe_status(out).startswith("complete")
+    assert str(read_status(out)).startswith("complete")
 
 
 def test_the_same_screen_again_changes_nothing(out):
@@ -89,7 +89,7 @@ def test_the_same_screen_again_changes_nothing(out):
 @pytest.mark.parametrize("overwrite", [False, True])
 def test_a_stopped_screen_resumes_with_its_whole_parts_only(out, overwrite):
     stop_midway(out, overwrite=overwrite)
-    assert describe_status(out).startswith("stopped\nTesting pairs: 40%")
+    assert str(read_status(out)).startswith("stopped\nTesting pairs: 40%")
     with claim(out, manifest(), overwrite=overwrite) as folder:
         folder.begin()
         assert (folder.scratch / "tile").exists()
@@ -106,7 +106,7 @@ def test_adding_overwrite_starts_an_unfinished_screen_afresh(out):
 
 def test_a_failure_is_recorded_with_its_cause(out):
     stop_midway(out, RunError("The cause."))
-    assert describe_status(out).startswith("failed\nTesting pairs: 40%\nThe cause.")
+    assert str(read_status(out)).startswith("failed\nTesting pairs: 40%\nThe cause.")
 
 
 def test_a_full_disk_is_explained(out):
@@ -171,7 +171,7 @@ def test_two_runs_cannot_share_a_folder(out):
     with claim(out, manifest(), overwrite=False) as folder:
         with pytest.raises(InputError, match="Another run"):
             screen(out, manifest(), overwrite=True)
-        assert describe_status(out).startswith("running")
+        assert str(read_status(out)).startswith("running")
         assert folder.scratch.is_dir()
 
 
@@ -202,7 +202,7 @@ def test_a_kill_before_any_change_to_the_folder_leaves_it_resumable(tmp_path, mo
 
     copies = list(tmp_path.glob("killed-*"))
     assert len(copies) > 15
-    assert {describe_status(copy).split()[0] for copy in copies} == {"complete", "killed"}
+    assert {read_status(copy).state for copy in copies} == {"complete", "killed"}
     for copy in copies:
         seed = Manifest.read(copy).seed
         assert seeds(locate(copy, "pairs")) == [str(seed)] * 2
@@ -248,7 +248,7 @@ def test_opening_the_earlier_screen_keeps_a_stopped_overwrite(out):
     screen(out, manifest(seed=1))
     stop_midway(out, overwrite=True)
     screen(out, manifest(seed=1))
-    assert describe_status(out).startswith(
+    assert str(read_status(out)).startswith(
         "stopped\nTesting pairs: 40%\nThe folder holds the earlier"
     )
     with claim(out, manifest(), overwrite=True) as folder:

@@ -6,7 +6,7 @@ import pytest
 
 from hsicscreen import InputError
 from hsicscreen.settings import resolve
-from hsicscreen.tables import read_variables
+from hsicscreen.tables import reread
 
 
 @pytest.fixture(params=["frame", "csv", "parquet"])
@@ -188,11 +188,11 @@ def test_repeated_names_are_kept_apart_and_traceable(read, save, numbers):
 
 def test_raw_values_come_back_with_labels_among_the_samples_of_the_run(given, mixed):
     settings = resolve({"samples": mixed[["sample_id", "age"]][:3:-1]})
-    raw = read_variables(given(mixed), settings, ["site", "größe"])
+    raw = reread(given(mixed), settings, ["site", "größe"]).values
     assert raw.site.tolist() == mixed.site[4:].tolist()
     np.testing.assert_array_equal(raw["größe"], mixed["größe"][4:])
     with pytest.raises(InputError, match="no variable named 'height'"):
-        read_variables(given(mixed), settings, ["height"])
+        reread(given(mixed), settings, ["height"])
 
 
 @pytest.mark.parametrize("dtype", [object, "category"])

@@ -5,7 +5,7 @@ import pytest
 
 from hsicscreen import InputError, hsic_test, screen
 from hsicscreen.settings import resolve
-from hsicscreen.tables import read_variables
+from hsicscreen.tables import reread
 
 CODES = np.arange(20) % 10
 LONG = 202401150000000001 + CODES
@@ -108,7 +108,7 @@ def test_lists_are_no_strata(read, numbers):
 
 def test_categories_are_shown_in_order(numbers):
     table = numbers.assign(g=["b", "10", "a", "9"] * 5)
-    shown = read_variables(table, resolve({"categorical": "g"}), ["g"]).g
+    shown = reread(table, resolve({"categorical": "g"}), ["g"]).values.g
     assert shown.tolist() == table.g.tolist()
     assert shown.cat.categories.tolist() == ["9", "10", "a", "b"]
 

@@ -14,7 +14,7 @@ from scipy import sparse
 from hsicscreen import InputError
 from hsicscreen.run.lazy import computed
 from hsicscreen.settings import resolve
-from hsicscreen.tables import fingerprint, ingest, read_variables
+from hsicscreen.tables import fingerprint, ingest, reread
 
 VALUES = np.random.default_rng(0).normal(size=(30, 6))
 TABLE = pd.DataFrame(VALUES, columns=[*"abcdef"])
@@ -161,7 +161,7 @@ def test_a_column_of_lists_is_a_set(read, tmp_path, make):
     names, values = members(read(table))
     assert names == ["y", "text"]
     np.testing.assert_array_equal(values["text"], np.r_[[[np.nan] * 5], VALUES[1:, 1:]])
-    assert read_variables(table, resolve({}), ["text"]).text.count() == 29
+    assert reread(table, resolve({}), ["text"]).values.text.count() == 29
     assert fingerprint(table)
 
 

@@ -52,10 +52,6 @@ class Status:
         return "\n".join(str(line) for line in (self.state, *self.lines) if line)
 
 
-def describe_status(directory: Location) -> str:
-    return str(read_status(directory))
-
-
 def read_status(directory: Location) -> Status:
     position = Position.read(directory)
     earlier = _EARLIER if holds_whole_screen(directory) else None

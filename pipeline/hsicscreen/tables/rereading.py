@@ -74,10 +74,6 @@ def reread(
     return Reread(frame, design, time, None if shown is None else shown.reset_index(drop=True))
 
 
-def read_variables(table: Any, settings: Settings, names: Sequence[str]) -> pd.DataFrame:
-    return reread(table, settings, names).values
-
-
 def _raw(batch: Batch) -> Iterator[np.ndarray | pd.Categorical]:
     for row, values in enumerate(to_dense(batch.values).astype(np.float64)):
         yield decode(values, batch.labels[row]) if batch.kinds[row] == CATEGORICAL else values
