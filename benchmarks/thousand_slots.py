@@ -41,7 +41,7 @@ from hsicscreen.run.reading import read_tables
 from hsicscreen.run.rows import KEEP_ALL
 from hsicscreen.run.stages import stages_of
 from hsicscreen.run.swaths import Bundle, Tested, bundles_of
-from hsicscreen.run.tasks import ResumingRunner, Sharing, run_task
+from hsicscreen.run.tasks import Batching, ResumingRunner, run_task
 from hsicscreen.settings import resolve
 from hsicscreen.store.folder import claim
 from hsicscreen.store.scratch import Key, Scratch
@@ -63,7 +63,7 @@ def kind_of(task):
 class Rehearsal:
     """Runs tasks here, and notes for each kind its CPU time, its work and a result."""
 
-    sharing = Sharing(slots=1)
+    batching = Batching(slots=1)
 
     def __init__(self, scratch):
         self.scratch, self.seconds, self.work, self.results = scratch, Counter(), Counter(), {}

@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 import hsicscreen
 from hsicscreen import InputError
 from hsicscreen.results import network
-from hsicscreen.results.groups import clump, stored_links
+from hsicscreen.results.groups import clump, stored_arcs
 
 
 def test_edges_are_the_discoveries_under_cytoscape_names(tiled, tmp_path):
@@ -107,7 +107,7 @@ def test_groups_hold_the_near_copies(tiled):
 def test_a_chain_does_not_become_one_group():
     chain = pa.record_batch({"x": list("abcd"), "y": list("bcde"), "nhsic": [0.95, 0.9, 0.85, 0.8]})
     names = list("abcde")
-    groups = clump(stored_links([chain], names, "nhsic", "nhsic"), names, "nhsic", 0.8)
+    groups = clump(stored_arcs([chain], names, "nhsic", "nhsic"), names, "nhsic", 0.8)
     assert groups.groupby("representative")["name"].sum().to_dict() == {"b": "bac", "d": "de"}
 
 

@@ -44,7 +44,7 @@ def test_rows_are_the_same_in_any_swaths_rounds_and_sums(monkeypatch, options):
 @pytest.mark.parametrize("slots", [1, 2, 64, 1000])
 @pytest.mark.parametrize("tiles", [0, 1, 105, 200_000])
 def test_batches_take_every_piece_once_and_fill_the_slots(slots, tiles):
-    batches = tasks.Sharing(slots).batches(np.full(tiles, 0.1))
+    batches = tasks.Batching(slots).batches(np.full(tiles, 0.1))
     assert [k for some in batches for k in range(tiles)[some]] == list(range(tiles))
     worth_scheduling = slots if tiles > 10_000 else min(slots, tiles, 64)
     assert worth_scheduling <= len(batches) <= 10 * slots + tiles / 70

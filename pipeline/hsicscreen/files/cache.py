@@ -31,7 +31,7 @@ class _Copy:
     arriving: threading.Lock = field(default_factory=threading.Lock)
 
 
-class _Cache:
+class _Copies:
     def __init__(self) -> None:
         self.folder = TemporaryFolder()
         self.room = _MOST_OF_THE_DISK * shutil.disk_usage(self.folder).free
@@ -53,7 +53,7 @@ class _Cache:
 
 
 #: By process: a forked child must not remove its parent's copies.
-_caches: dict[int, _Cache] = {}
+_caches: dict[int, _Copies] = {}
 _bound = DEFAULT_BYTES
 #: Calls a function in the process whose cache this one uses, if that is another.
 _in_keeper: Callable[[Callable[[], None]], object] | None = None
@@ -135,5 +135,5 @@ def _lend(name: Hashable, fetch: Callable[[Path], object], link: Path) -> None:
         link.hardlink_to(path)
 
 
-def _own() -> _Cache:
-    return _caches.get(os.getpid()) or _caches.setdefault(os.getpid(), _Cache())
+def _own() -> _Copies:
+    return _caches.get(os.getpid()) or _caches.setdefault(os.getpid(), _Copies())

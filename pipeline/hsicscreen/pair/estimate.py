@@ -6,7 +6,7 @@ import numpy as np
 
 from hsicscreen.pair.grams import gram_of, shared_points, strips
 from hsicscreen.pair.inputs import Inputs, KernelChoice, read_inputs
-from hsicscreen.pair.sweeps import SWEPT, Line, line_sums
+from hsicscreen.pair.sweeps import SWEPT, SortedColumn, line_sums
 from hsicscreen.settings import resolve
 from hsicscreen.statistic.design import make_design
 from hsicscreen.statistic.estimators import centred_trace, divisor, unless_rounding
@@ -103,7 +103,7 @@ def _swept(inputs: Inputs, unbiased: bool) -> _Sums | None:
     if not all(v.column_kernel and v.column_kernel.name in SWEPT for v in inputs.variables):
         return None
     columns = [shared_points(variable, inputs.shared) for variable in inputs.variables]
-    lines = [Line.of(column) for column in columns]
+    lines = [SortedColumn.of(column) for column in columns]
     sums = np.array([line_sums(lines[a], lines[b], unbiased) for a, b in _TRACES])
     return _Sums(sums, columns[0].amplitude * columns[1].amplitude)
 

@@ -20,14 +20,14 @@ _APART = 1000.0
 
 
 @dataclass(frozen=True)
-class Line:
+class SortedColumn:
     """One column under the kernel exp(-|a - b|), or else under -|a - b|."""
 
     points: np.ndarray
     decays: bool
 
     @classmethod
-    def of(cls, points: Points) -> "Line":
+    def of(cls, points: Points) -> "SortedColumn":
         code = points.family.code
         return cls(points.values * (_APART if code == DELTA else 1), code != DISTANCE)
 
@@ -39,7 +39,7 @@ class Line:
         return product
 
 
-def line_sums(x: Line, y: Line, unbiased: bool) -> list[float]:
+def line_sums(x: SortedColumn, y: SortedColumn, unbiased: bool) -> list[float]:
     """The three sums that `centred_trace` takes."""
     n = len(x.points)
     by_x, by_y = x.points.argsort(), y.points.argsort()

@@ -10,15 +10,15 @@ import pyarrow as pa
 from hsicscreen.results.matrices import positions
 
 if TYPE_CHECKING:
-    from hsicscreen.results.tested import Tested
+    from hsicscreen.results.tested import TestedValues
 
 #: The numbers of some variables, those of the variables that they can stand for, and how well.
-Links = tuple[np.ndarray, np.ndarray, np.ndarray]
+Arcs = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-def stored_links(
+def stored_arcs(
     batches: Iterable[pa.RecordBatch], names: list[str], forth: str, back: str
-) -> Iterator[Links]:
+) -> Iterator[Arcs]:
     """Those of some pairs, whose column `forth` is for x standing for y, and `back` the reverse."""
     for batch in batches:
         x, y = positions(batch["x"], names), positions(batch["y"], names)
@@ -26,7 +26,7 @@ def stored_links(
         yield y, x, np.asarray(batch[back])
 
 
-def fresh_links(tested: "Tested", names: list[str]) -> Iterator[Links]:
+def fresh_arcs(tested: "TestedValues", names: list[str]) -> Iterator[Arcs]:
     """Those of r2 among variables that a screen did not pair."""
     x, y = np.triu_indices(len(names), 1)
     if len(x):
@@ -35,7 +35,7 @@ def fresh_links(tested: "Tested", names: list[str]) -> Iterator[Links]:
 
 
 def clump(
-    found: Iterable[Links], names: list[str], column: str, least: float, is_ranked: bool = False
+    found: Iterable[Arcs], names: list[str], column: str, least: float, is_ranked: bool = False
 ) -> pd.DataFrame:
     """Group variables around representatives: the best linked first, unless `names` are ranked.
 
@@ -44,20 +44,20 @@ def clump(
     """
     from scipy.sparse import csr_array
 
-    links = csr_array((len(names), len(names)), dtype=np.float32)
+    arcs = csr_array((len(names), len(names)), dtype=np.float32)
     for x, y, strengths in found:
         strong = strengths >= np.float64(least)
-        links += csr_array((strengths[strong], (x[strong], y[strong])), shape=links.shape)
+        arcs += csr_array((strengths[strong], (x[strong], y[strong])), shape=arcs.shape)
     free, members = np.ones(len(names), bool), []
-    centres = np.flatnonzero(np.diff(links.indptr))
+    centres = np.flatnonzero(np.diff(arcs.indptr))
     if not is_ranked:
-        centres = centres[np.argsort(-links.sum(axis=1)[centres], kind="stable")]
+        centres = centres[np.argsort(-arcs.sum(axis=1)[centres], kind="stable")]
     for centre in centres:
-        span = slice(links.indptr[centre], links.indptr[centre + 1])
-        joining = free[links.indices[span]]
+        span = slice(arcs.indptr[centre], arcs.indptr[centre + 1])
+        joining = free[arcs.indices[span]]
         if free[centre] and joining.any():
-            group = [centre, *links.indices[span][joining]]
-            shares = [1.0, *links.data[span][joining]]
+            group = [centre, *arcs.indices[span][joining]]
+            shares = [1.0, *arcs.data[span][joining]]
             free[group] = False
             members += [(names[i], names[centre], s) for i, s in zip(group, shares, strict=True)]
     groups = pd.DataFrame(members, columns=["name", "representative", column])

@@ -10,7 +10,7 @@ import pandas as pd
 from hsicscreen.errors import InputError
 from hsicscreen.files import Location, PathOrUrl
 from hsicscreen.results.fragility import fragile
-from hsicscreen.results.groups import clump, fresh_links, stored_links
+from hsicscreen.results.groups import clump, fresh_arcs, stored_arcs
 from hsicscreen.results.loci import GenomeScan, genomic_lambda
 from hsicscreen.results.matrices import spread
 from hsicscreen.results.network import graph
@@ -25,7 +25,7 @@ from hsicscreen.store.schema import MIRRORED
 if TYPE_CHECKING:
     import networkx
 
-    from hsicscreen.results.tested import Tested
+    from hsicscreen.results.tested import TestedValues
 
 #: The best features of a target, among which redundant ones are looked for.
 GROUPED_FEATURES = 30
@@ -297,19 +297,19 @@ class Queries:
         if min_r2 is not None and self.targets:
             best = self.stored.edges(GROUPED_FEATURES * len(self.targets)).read_pandas()
             names = [x for x in best["x"].unique() if x not in self.stored.sets][:GROUPED_FEATURES]
-            links = fresh_links(self.tested(names, data, None), names)
-            groups = clump(links, names, "r2", min_r2, is_ranked=True)
+            arcs = fresh_arcs(self.tested(names, data, None), names)
+            groups = clump(arcs, names, "r2", min_r2, is_ranked=True)
         elif self.manifest.n_left is not None:
             raise InputError(
                 "Groups need a screen of all pairs, with no --against or --target."
                 + " With --min-r2, the target's best features are grouped." * bool(self.targets)
             )
         elif min_r2 is None:
-            links = stored_links(self.stored.edges(min_nhsic=min_nhsic), names, "nhsic", "nhsic")
-            groups = clump(links, names, "nhsic", min_nhsic)
+            arcs = stored_arcs(self.stored.edges(min_nhsic=min_nhsic), names, "nhsic", "nhsic")
+            groups = clump(arcs, names, "nhsic", min_nhsic)
         elif self.manifest.has_r2:
-            links = stored_links(self.stored.edges(), names, "r2_y", "r2_x")
-            groups = clump(links, names, "r2", min_r2)
+            arcs = stored_arcs(self.stored.edges(), names, "r2_y", "r2_x")
+            groups = clump(arcs, names, "r2", min_r2)
         else:
             raise InputError("--min-r2 needs a screen that was run with --r2.")
         return self.stored.labels.beside(groups, label="name")
@@ -368,7 +368,7 @@ class Queries:
             adata.varp[prefix + name] = matrix
         return adata
 
-    def tested(self, variables: Names, data: Any, color: str | None) -> "Tested":
+    def tested(self, variables: Names, data: Any, color: str | None) -> "TestedValues":
         """What the plots draw from: `values`, with the design and a column to colour by."""
         return self._values.tested(self.stored.numbered(variables), data, color)
 

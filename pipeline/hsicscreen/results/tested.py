@@ -14,7 +14,7 @@ from hsicscreen.tables.rereading import Reread
 
 
 @dataclass(frozen=True)
-class Tested:
+class TestedValues:
     """Some variables among the samples of a screen."""
 
     read: Reread

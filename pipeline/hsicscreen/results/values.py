@@ -17,7 +17,7 @@ from hsicscreen.settings import resolve
 from hsicscreen.statistic.scaling import scaled
 
 if TYPE_CHECKING:
-    from hsicscreen.results.tested import Tested
+    from hsicscreen.results.tested import TestedValues
     from hsicscreen.tables.rereading import Reread
 
 #: How far a correlation may lie from the screen's, which was computed in float32.
@@ -54,9 +54,9 @@ class RawValues:
         names = list(dict.fromkeys(names))
         return self._read(names, data, hits, None).values[names]
 
-    def tested(self, names: Iterable[str], data: Any, color: str | None = None) -> "Tested":
+    def tested(self, names: Iterable[str], data: Any, color: str | None = None) -> "TestedValues":
         """As `read`, with all that it takes to adjust them, and a column to colour them by."""
-        from hsicscreen.results.tested import Tested
+        from hsicscreen.results.tested import TestedValues
         from hsicscreen.statistic.design import example_variables
 
         manifest, kept = self._stored.manifest, self._stored.kept
@@ -65,7 +65,7 @@ class RawValues:
         examples = kept["name"][chosen].tolist()
         is_on_x = kept["is_variant"] & (kept["chromosome"] == "X") if manifest.sampling.sex else []
         read = self._read(list(dict.fromkeys([*names, *examples])), data, None, color)
-        return Tested(read, examples, kept["name"][is_on_x].tolist())
+        return TestedValues(read, examples, kept["name"][is_on_x].tolist())
 
     def _read(
         self, names: list[str], data: Any, hits: pd.DataFrame | None, color: str | None

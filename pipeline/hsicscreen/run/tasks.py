@@ -17,7 +17,7 @@ from hsicscreen.run.progress import Progress
 from hsicscreen.store.scratch import Key, Scratch
 
 T = TypeVar("T")
-Subject = TypeVar("Subject")
+Topic = TypeVar("Topic")
 
 #: Nominal seconds of a task that joins small pieces of work.
 _LONGEST_TASK_SECONDS, _SHORTEST_TASK_SECONDS = 12.0, 0.025
@@ -52,7 +52,7 @@ class Task(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Sharing:
+class Batching:
     """How small pieces of work are joined into tasks for so many slots."""
 
     slots: int
@@ -82,12 +82,12 @@ class Runner(Protocol):
     """Runs the tasks of one stage."""
 
     @property
-    def sharing(self) -> Sharing: ...
+    def batching(self) -> Batching: ...
 
     def expect(self, tasks: Collection[Task], /) -> None:
         """Hear of the stage's work, if more than one call will bring it."""
 
-    def __call__(self, tasks: Mapping[Subject, Task[T]], /) -> Iterator[tuple[Subject, T]]:
+    def __call__(self, tasks: Mapping[Topic, Task[T]], /) -> Iterator[tuple[Topic, T]]:
         """Yield what each task is about, with its result, in any order."""
 
 
@@ -108,13 +108,13 @@ class ResumingRunner(ExitStack):
         self._advance: Callable[[float], None] | None = None
 
     @cached_property
-    def sharing(self) -> Sharing:
+    def batching(self) -> Batching:
         """That of the run which began the stage, so that a resumed run has the same tasks."""
         key = Key[int](f"slots-{self.title.lower().replace(' ', '-')}")
         if key in self._kept:
-            return Sharing(self.scratch.load(key))
+            return Batching(self.scratch.load(key))
         self.scratch.save(key, slots := self.workers.capacity.tasks_at_once(self.task_bytes))
-        return Sharing(slots)
+        return Batching(slots)
 
     @cached_property
     def _kept(self) -> set[Key]:
@@ -126,22 +126,22 @@ class ResumingRunner(ExitStack):
             before = sum(task.work for task in tasks if task.is_done(self._kept))
             self._advance = self.enter_context(self.progress.stage(self.title, total, before))
 
-    def __call__(self, tasks: Mapping[Subject, Task[T]]) -> Iterator[tuple[Subject, Any]]:
+    def __call__(self, tasks: Mapping[Topic, Task[T]]) -> Iterator[tuple[Topic, Any]]:
         if not tasks:
             return
         self.expect(tasks.values())
         assert self._advance
-        done = {subject: task for subject, task in tasks.items() if task.is_done(self._kept)}
-        for subject, task in done.items():
-            yield subject, self.scratch.load(task.key) if task.reports else None
+        done = {topic: task for topic, task in tasks.items() if task.is_done(self._kept)}
+        for topic, task in done.items():
+            yield topic, self.scratch.load(task.key) if task.reports else None
         calls = ((self.scratch, task, s) for s, task in tasks.items() if s not in done)
         annexes = self.is_apart * max(0, len(tasks) - len(done) - 1)
         found = self.workers.map(
             _run_once, calls, task_bytes=self.task_bytes, name=self.title, annexes=annexes
         )
-        for (_, task, subject), result in found:
+        for (_, task, topic), result in found:
             self._advance(task.work)
-            yield subject, result
+            yield topic, result
 
 
 def run_task(scratch: Scratch, task: Task[T]) -> T:
@@ -152,7 +152,7 @@ def run_task(scratch: Scratch, task: Task[T]) -> T:
     return result
 
 
-def _run_once(scratch: Scratch, task: Task[T], _subject: object) -> T | None:
+def _run_once(scratch: Scratch, task: Task[T], _topic: object) -> T | None:
     if task.spends and scratch.has(task.key):  # Its worker died before it could say so.
         return scratch.load(task.key)
     result = run_task(scratch, task)
@@ -165,7 +165,7 @@ def in_batches(
     """Tasks of a sensible length, each for a slice of a list or an array."""
     return [
         Task(key.at(some.start, some.stop), seconds[some].sum(), partial(function, items[some]))
-        for some in run.sharing.batches(seconds)
+        for some in run.batching.batches(seconds)
     ]
 
 

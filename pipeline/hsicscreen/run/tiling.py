@@ -151,7 +151,7 @@ def _test_in_rounds(
     job: Job, run: Runner, ledger: np.ndarray, k: int
 ) -> tuple[Tested, Key[np.ndarray]]:
     """Test all tiles under --top-k. Returns what they found, and where the last bars are."""
-    scratch, pairs, slots = job.scratch, job.pairs, run.sharing.slots
+    scratch, pairs, slots = job.scratch, job.pairs, run.batching.slots
     rounds, tested = _rounds(job, run, ledger), Tested.sum([])
     run.expect([task for some in rounds for task in some])
     scratch.save(bars := _BARS.at(slots, 0), np.full(pairs.n_variables, NO_BAR))
@@ -171,8 +171,8 @@ def _test_in_rounds(
 
 def _rounds(job: Job, run: Runner, ledger: np.ndarray) -> list[list[Task[Tested]]]:
     """Each has swaths from all over, so that every variable's bar rises."""
-    seconds, slots, rounds = _seconds(job, ledger), run.sharing.slots, list[list[Task[Tested]]]()
-    swaths = run.sharing.batches(seconds)
+    seconds, slots, rounds = _seconds(job, ledger), run.batching.slots, list[list[Task[Tested]]]()
+    swaths = run.batching.batches(seconds)
     order, start, stop = np.random.default_rng(0).permutation(len(swaths)), 0, _FIRST_ROUND * slots
     while start < len(swaths):
         stop = len(swaths) if 2 * stop > len(swaths) else int(stop)
@@ -189,7 +189,7 @@ def _rounds(job: Job, run: Runner, ledger: np.ndarray) -> list[list[Task[Tested]
 
 def _merge_round(job: Job, run: Runner, ledger: np.ndarray, number: int, k: int) -> list[Standing]:
     """Add a round's rows to the strongest partners of each lane's variables."""
-    scratch, pairs, slots = job.scratch, job.pairs, run.sharing.slots
+    scratch, pairs, slots = job.scratch, job.pairs, run.batching.slots
     kept, merges, needed = scratch.keys(), {}, set[Key[Bundle]]()
     lanes = tiles_of(ledger) // LANE_BLOCKS
     for lane, first in enumerate(pairs.blocks[::LANE_BLOCKS]):

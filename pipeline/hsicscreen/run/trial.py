@@ -12,7 +12,7 @@ from hsicscreen.run.cluster import one_blas_thread
 from hsicscreen.run.job import DESCRIBED, FACTOR_BYTES, Job
 from hsicscreen.run.pairset import PairSet
 from hsicscreen.run.stages import stages_of
-from hsicscreen.run.tasks import Sharing, Subject, T, Task, run_task
+from hsicscreen.run.tasks import Batching, T, Task, Topic, run_task
 
 #: Variables on either side of the trial's tile: enough for products to run at their usual speed.
 _TRIAL_SIDE = 500
@@ -35,15 +35,15 @@ class _TimingRunner:
     job: Job
     most_work: float
     seconds: float = 0.0
-    sharing = Sharing(slots=1, longest=_SAMPLED_SECONDS)
+    batching = Batching(slots=1, longest=_SAMPLED_SECONDS)
 
     def expect(self, tasks: Collection[Task]) -> None:
         pass
 
-    def __call__(self, tasks: Mapping[Subject, Task[T]]) -> Iterator[tuple[Subject, T]]:
+    def __call__(self, tasks: Mapping[Topic, Task[T]]) -> Iterator[tuple[Topic, T]]:
         work, start = sum(task.work for task in tasks.values()), time.perf_counter()
         some = list(tasks)[:: max(1, math.ceil(work / self.most_work))]
-        yield from ((subject, run_task(self.job.scratch, tasks[subject])) for subject in some)
+        yield from ((topic, run_task(self.job.scratch, tasks[topic])) for topic in some)
         share = sum(tasks[s].work for s in some) / work if work else 1
         self.seconds += (time.perf_counter() - start) / share
 

@@ -15,7 +15,7 @@ from hsicscreen.settings.base import Group
 
 #: These go into the header of a job script, where a space or a new line would start something else.
 Word = Annotated[str, Field(pattern=r"^[\w.,:@/+=-]+$")]
-Line = Annotated[str, Field(pattern=r"^[^\r\n]*$")]
+OneLine = Annotated[str, Field(pattern=r"^[^\r\n]*$")]
 
 
 def as_storage_options(given: Any) -> dict[str, Any]:
@@ -57,7 +57,7 @@ class BatchCluster(Group):
     walltime: Word | None = Field(None, description="Each job's time limit, or the queue's own.")
     queue: Word | None = Field(None, description="The queue or partition.")
     account: Word | None = Field(None, description="The account or project to charge.")
-    directives: tuple[Line, ...] = Field((), description="More options for the script's header.")
+    directives: tuple[OneLine, ...] = Field((), description="More options for the script's header.")
     prologue: tuple[str, ...] = Field((), description="Shell commands to run before the worker.")
     interface: Word | None = Field(None, description="The network interface to use, such as ib0.")
     host: Word | None = Field(None, description="The address that the scheduler listens on.")

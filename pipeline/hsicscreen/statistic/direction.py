@@ -14,8 +14,8 @@ import numpy as np
 from hsicscreen.statistic.blocks import Block
 from hsicscreen.statistic.compiled import compiled, inner
 from hsicscreen.statistic.design import Design
+from hsicscreen.statistic.design_effects import design_effects
 from hsicscreen.statistic.fits import PLAIN, SQUARED, Fits, centre, fits_of, in_order
-from hsicscreen.statistic.kindred import design_effects
 from hsicscreen.statistic.relations import RelatedDesign
 from hsicscreen.statistic.responses import Responses, by_residuals, responses_of
 from hsicscreen.statistic.sets.fitting import basis_of, fitted_shares

@@ -14,7 +14,7 @@ from hsicscreen.tables.annotations import joined
 from hsicscreen.tables.filters import Sieve
 from hsicscreen.tables.indicators import indicated
 from hsicscreen.tables.inputs import Roster, open_inputs
-from hsicscreen.tables.leaks import targets_of
+from hsicscreen.tables.leaks import searched_targets
 from hsicscreen.tables.names import listed
 from hsicscreen.tables.serial import refuse_serial
 from hsicscreen.tables.sets.gathering import gathered
@@ -32,7 +32,7 @@ def ingest(
         sides, design = inputs.sides, inputs.design
         n_samples = int(design.is_kept.sum())
         relations = design.relations(inputs.kinship_matrix())
-        targets, pieces = targets_of(sides), list[Any]()
+        targets, pieces = searched_targets(sides), list[Any]()
         sieves = [
             Sieve(side, design.used, readers or Readers(), targets * side.is_first)
             for side in sides

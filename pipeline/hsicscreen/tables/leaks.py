@@ -47,7 +47,7 @@ class Target(NamedTuple):
                 yield row, min(1.0, float(r2[row]))
 
 
-def targets_of(sides: list[Roster]) -> list[Target]:
+def searched_targets(sides: list[Roster]) -> list[Target]:
     """The second side, if it is small and the first is no scan of genotypes."""
     if len(sides) < 2 or len(sides[1].names) > MOST_TARGETS:
         return []

@@ -19,7 +19,7 @@ from hsicscreen.results.plots.scatter import Placement, draw_pair
 from hsicscreen.results.text import printable
 
 if TYPE_CHECKING:
-    from hsicscreen.results.tested import Tested
+    from hsicscreen.results.tested import TestedValues
 
 TITLES = {
     "raw": "as read",
@@ -33,7 +33,7 @@ _MOST_SERIES = 30
 
 @dataclass(frozen=True)
 class Panels:
-    tested: "Tested"
+    tested: "TestedValues"
     #: What each variable is called in a plot.
     labels: dict[str, str]
     is_adjusted: bool
