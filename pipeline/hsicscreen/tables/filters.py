@@ -10,13 +10,13 @@ import pandas as pd
 
 from hsicscreen.files import Location
 from hsicscreen.tables.annotations import annotated, flags_of
-from hsicscreen.tables.inputs import Roster
 from hsicscreen.tables.kinds import CATEGORICAL, MAX_CATEGORIES, NUMERIC, OTHER, TEXT
 from hsicscreen.tables.leaks import Target
 from hsicscreen.tables.names import matching
 from hsicscreen.tables.pieces import StoredValues, to_dense
 from hsicscreen.tables.sets.naming import members_of, names_of
 from hsicscreen.tables.sharing import Readers
+from hsicscreen.tables.sides import Roster
 from hsicscreen.tables.table import Matrix
 from hsicscreen.tables.variables import Batch, View
 

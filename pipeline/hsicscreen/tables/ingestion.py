@@ -13,12 +13,13 @@ from hsicscreen.settings import Settings
 from hsicscreen.tables.annotations import joined
 from hsicscreen.tables.filters import Sieve
 from hsicscreen.tables.indicators import indicated
-from hsicscreen.tables.inputs import Roster, open_inputs
+from hsicscreen.tables.inputs import open_inputs
 from hsicscreen.tables.leaks import searched_targets
 from hsicscreen.tables.names import listed
 from hsicscreen.tables.serial import refuse_serial
 from hsicscreen.tables.sets.gathering import gathered
 from hsicscreen.tables.sharing import Readers
+from hsicscreen.tables.sides import Roster
 from hsicscreen.tables.study import Study
 
 

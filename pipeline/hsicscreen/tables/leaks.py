@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsicscreen.tables.inputs import Roster
 from hsicscreen.tables.kinds import CATEGORICAL
 from hsicscreen.tables.pieces import to_dense
+from hsicscreen.tables.sides import Roster
 
 #: Gaps leak a target if this much of their variance lies between its classes, beyond chance.
 LEAST_R2 = 0.5

@@ -14,13 +14,14 @@ from hsicscreen.settings import Settings
 from hsicscreen.statistic.members import leading_component
 from hsicscreen.tables.descriptors import Descriptor, look_up_one
 from hsicscreen.tables.design import DesignColumns
-from hsicscreen.tables.inputs import Roster, open_inputs
+from hsicscreen.tables.inputs import open_inputs
 from hsicscreen.tables.kinds import CATEGORICAL, DATE, NUMERIC, TIME_OF_DAY, as_times
 from hsicscreen.tables.labels import decode
 from hsicscreen.tables.names import listed
 from hsicscreen.tables.pieces import to_dense
 from hsicscreen.tables.sets.gathering import embedded
 from hsicscreen.tables.sets.naming import NamedSet
+from hsicscreen.tables.sides import Roster
 from hsicscreen.tables.variables import Batch
 
 _HOUR = 3600

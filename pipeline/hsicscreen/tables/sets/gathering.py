@@ -10,12 +10,12 @@ from hsicscreen.errors import InputError
 from hsicscreen.files import Location
 from hsicscreen.statistic.blocks import Tables
 from hsicscreen.statistic.members import MOST_MEMBERS
-from hsicscreen.tables.inputs import Roster
 from hsicscreen.tables.kinds import CATEGORICAL, IN_A_SET, SET
 from hsicscreen.tables.names import listed
 from hsicscreen.tables.pieces import StoredValues, to_dense
 from hsicscreen.tables.sets.naming import NamedSet
 from hsicscreen.tables.sets.stored import StoredSets
+from hsicscreen.tables.sides import Roster
 from hsicscreen.tables.table import variables_per_batch
 
 #: The summary names the sets whose members' gaps cost them more than this share of the samples.
