@@ -10,6 +10,8 @@ from scipy.stats import chi2
 import hsicscreen
 import related
 from building import screened
+from hsicscreen.run.genome import Genome
+from hsicscreen.statistic.relations import Relations
 from scenarios import excess
 
 bed_reader = pytest.importorskip("bed_reader")
@@ -171,6 +173,21 @@ def test_x_is_adjusted_for_sex_among_subjects_and_in_time(families, relation):
     found = screened(families[0], against=traits, include="sid5??", **options)
     assert found.manifest.sampling.sex
     assert _on(found.pairs(), 500, 599).pvalue.median() > 0.1
+
+
+def test_the_indicator_of_a_variant_takes_the_design_of_its_chromosome():
+    variables = pd.DataFrame(
+        {
+            "source": ["table"] * 6 + ["against"] * 2,
+            "kind": ["numeric", "categorical"] * 4,
+            "is_variant": [True, False] * 3 + [False] * 2,
+            "gaps_of": [None, "a", None, "b", None, "c", None, "trait"],
+            "chromosome": [*"1122XXXX"],
+        }
+    )
+    genome = Genome.of(variables, 6, Relations(kinship_from_genotypes=True, sex=np.ones(1)))
+    assert genome.design.tolist() == [1, 1, 2, 2, *[genome.design_of_x] * 2, 0, 0]
+    assert genome.markers.tolist() == [0, 2]
 
 
 def test_genotypes_may_be_the_second_table(families):

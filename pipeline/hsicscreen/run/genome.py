@@ -49,14 +49,13 @@ class Genome:
         design, markers = np.zeros(len(variables), np.int16), np.empty(0, np.intp)
         if relations.sex is None and not relations.kinship_from_genotypes:
             return cls(design, markers)
-        is_variant = variables["is_variant"].to_numpy(bool)
+        is_variant, is_made = _variants(variables)
         chromosome = variables["chromosome"].fillna("").to_numpy(object)
         is_scan = (
             n_left is not None and is_variant[:n_left].any() != is_variant[n_left:n_kept].any()
         )
         if relations.kinship_from_genotypes:
-            is_set = (variables["kind"] == SET).to_numpy()
-            markers = np.flatnonzero(is_variant & ~is_set & ~np.isin(chromosome, _NOT_AUTOSOMES))
+            markers = np.flatnonzero(is_variant & ~is_made & ~np.isin(chromosome, _NOT_AUTOSOMES))
             if not len(markers):
                 raise InputError(
                     "Kinship needs variants on the autosomes, and none is kept. Pass"
@@ -64,9 +63,9 @@ class Genome:
                 )
             if is_scan:
                 design[markers] = _groups(chromosome[markers])
-                if (sets := np.flatnonzero(is_set & is_variant)).size:
+                if (made := np.flatnonzero(is_made & is_variant)).size:
                     known = dict(zip(chromosome[markers], design[markers], strict=True))
-                    design[sets] = [known.get(name, 0) for name in chromosome[sets]]
+                    design[made] = [known.get(name, 0) for name in chromosome[made]]
             markers = markers[:: math.ceil(len(markers) / _MOST_MARKERS)]
         if not is_scan or relations.sex is None:
             return cls(design, markers)
@@ -94,6 +93,15 @@ class Genome:
     def of_variables(self, variables: np.ndarray) -> "Genome":
         """Some variables under one design, for a trial."""
         return Genome(0 * variables, np.flatnonzero(np.isin(variables, self.markers)))
+
+
+def _variants(variables: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Which are variants or are made of them, and which are made: sets and indicators."""
+    is_variant, source = variables["is_variant"].to_numpy(bool), variables["source"]
+    is_indicator = np.asarray(pd.notna(variables.get("gaps_of")))
+    if is_indicator.any():
+        is_variant = is_variant | is_indicator & source.isin(source[is_variant].unique()).to_numpy()
+    return is_variant, is_indicator | (variables["kind"] == SET).to_numpy()
 
 
 def _groups(chromosomes: np.ndarray) -> np.ndarray:
