@@ -161,3 +161,9 @@ def test_without_scikit_learn_the_extra_is_named():
     script = "import sys, hsicscreen; sys.modules['sklearn'] = None; hsicscreen.HSICLasso"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert 'pip install "hsicscreen[sklearn]"' in done.stderr
+
+
+@pytest.mark.parametrize("options", [{"sets": {"pair": [0, 1]}}, {"missingness": True}])
+def test_options_that_make_other_variables_are_refused_by_name(options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        hsic_regression(np.eye(20), np.arange(20), **options)

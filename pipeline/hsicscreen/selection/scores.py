@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.utils import check_X_y
 
 from hsicscreen.api import screen
+from hsicscreen.errors import InputError
 from hsicscreen.results.scan import DETERMINING, STRONGEST
 
 
@@ -57,6 +58,9 @@ def hsic_regression(X: Any, y: Any, **options: Any) -> tuple[np.ndarray, np.ndar
 
 
 def _scores(X: Any, y: Any, dtype: str, options: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    for name in ("sets", "missingness"):
+        if options.get(name) is not None and options[name] is not False:
+            raise InputError(f"Each feature gets one score, so `{name}` cannot be used here.")
     X, y = check_X_y(X, y, accept_sparse=True, ensure_all_finite="allow-nan")
     target = pd.Series(y, name="target").astype(dtype)
     options.setdefault("progress", False)
