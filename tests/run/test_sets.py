@@ -203,7 +203,7 @@ def test_results_show_sets(tmp_path):
     table["b3"], table["y"] = 7.0, table.b0**2
     result = screen(table, sets=sets)
     about = result.variables.set_index("name")
-    assert about.loc["b", ["kind", "size", "n"]].tolist() == ["set", 3, 120]
+    assert about.loc["b", ["kind", "n_members", "n"]].tolist() == ["set", 3, 120]
     assert about.left_out[["b0", "b3"]].tolist() == ["in a set", "constant"]
     assert result.values("b").b.corr(table.b0) > 0.9
     assert result.top().fragile.isna().all()

@@ -92,7 +92,10 @@ def test_unusable_members_and_sets_are_left_out_with_their_reasons(read):
         "half": "",
         "lost": "no members",
     }
-    assert about.loc[["a:set", "half"], ["size", "n"]].to_numpy().tolist() == [[1, 30], [2, 15]]
+    assert about.loc[["a:set", "half"], ["n_members", "n"]].to_numpy().tolist() == [
+        [1, 30],
+        [2, 15],
+    ]
     assert "at most samples for 'apart'" in study.notes[-1]
 
 

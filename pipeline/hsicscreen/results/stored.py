@@ -47,7 +47,7 @@ class StoredScreen(FinishedFolder):
     @cached_property
     def sets(self) -> frozenset[str]:
         """The names of those that were screened."""
-        if "size" not in self.variable_columns:
+        if "n_members" not in self.variable_columns:
             return frozenset()
         return frozenset(self.kept["name"][self.kept["kind"] == "set"])
 

@@ -31,7 +31,7 @@ ALLELES = ["effect_allele", "other_allele"]
 #: What a screen itself says about each variable.
 OWN_COLUMNS = (
     *("name", "source", "position", "kind", "n", "left_out", "category_0", "category_1"),
-    *("gaps_of", "size"),
+    *("gaps_of", "n_members"),
     *("n_uncommon", "bandwidth", "rank", "frequency", "is_variant", "degree", "strength"),
 )
 #: Goes before the name of a column that has one of ours, and another meaning.

@@ -40,7 +40,7 @@ class Study:
     #: - effect_allele, other_allele: the values count the first.
     #: - frequency: of the effect allele, among the study's samples.
     #: - is_variant: whether it comes from a file of genotypes. It is never null.
-    #: - size: the members of a set.
+    #: - n_members: of a set.
     #: - label: text to show beside the name, such as a gene's symbol.
     variables: pd.DataFrame
     #: After the kept variables come the members of sets, first those that `variables` lists.

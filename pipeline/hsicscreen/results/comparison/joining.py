@@ -56,7 +56,7 @@ def kinds_of(variables: pd.DataFrame) -> pd.Series:
     """A set that has gained or lost members is another variable."""
     kinds = variables["kind"].astype(object)
     if (is_set := kinds == "set").any():
-        kinds[is_set] = [f"set of {size:,}" for size in variables["size"][is_set]]
+        kinds[is_set] = [f"set of {size:,}" for size in variables["n_members"][is_set]]
     return kinds
 
 

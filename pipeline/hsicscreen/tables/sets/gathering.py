@@ -90,7 +90,7 @@ def gathered(
                 screened.append((members[0], members, width, each.embedding is not None))
         listing = listing.assign(left_out=np.where(is_member, IN_A_SET, listing["left_out"]))
         if rows:
-            sets = pd.DataFrame(rows).astype({"size": "Int32", "left_out": object})
+            sets = pd.DataFrame(rows).astype({"n_members": "Int32", "left_out": object})
             notes += _gaps_note(sets, n)
             listing = pd.concat([listing, sets][not len(listing) :], ignore_index=True)
         done.append(listing)
@@ -148,7 +148,7 @@ def _row(
             f"fewer than {least} samples with all its members" if len(members) else "no members"
         )
     row = {"name": each.name, "source": side.source, "position": -1, "kind": SET, "n": n}
-    row |= {"left_out": reason, "size": len(members)}
+    row |= {"left_out": reason, "n_members": len(members)}
     if table.holds_genotypes and table.annotations is not None:
         own = table.annotations["chromosome"].take(each.positions).unique()
         row |= {"is_variant": True} | ({"chromosome": own[0]} if len(own) == 1 else {})
@@ -166,7 +166,7 @@ def _checked_width(name: str, size: int, width: int) -> int:
 
 
 def _gaps_note(sets: pd.DataFrame, n: int) -> list[str]:
-    is_gappy = (sets["size"] > 1) & (sets["n"] < (1 - _MANY_LOST) * n)
+    is_gappy = (sets["n_members"] > 1) & (sets["n"] < (1 - _MANY_LOST) * n)
     note = (
         "A set is missing wherever a member is, which is at most samples for"
         f" {listed(sets['name'][is_gappy].to_numpy())}. --max-missing leaves out members with many"
