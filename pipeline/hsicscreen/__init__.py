@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from hsicscreen.results.comparison import compare
     from hsicscreen.selection import HSICLasso, hsic_classif, hsic_regression  # noqa: F401
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "InputError",
     "Result",

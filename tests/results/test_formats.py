@@ -24,10 +24,16 @@ def test_a_screen_of_each_format_opens_whole(version):
     assert "80 samples × 3 variables" in result.summary()
 
 
-def test_a_screen_of_format_2_names_the_view_that_won():
-    result = hsicscreen.load(Path(__file__).parent / "format-2")
+@pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
+def test_a_screen_from_format_2_on_names_the_view_that_won(version):
+    result = hsicscreen.load(Path(__file__).parent / f"format-{version}")
     assert result.manifest.has_views
     assert result.pairs()["scale"].tolist() == ["fine", "monotone", "monotone"]
+
+
+def test_a_screen_of_format_3_says_which_variable_explains_the_other():
+    row = hsicscreen.load(Path(__file__).parent / "format-3").top(1).iloc[0]
+    assert [row.r2_y, row.r2_x] == pytest.approx([0.70534, 0.03189], abs=1e-5)
 
 
 def test_the_multiscale_test_of_format_1_is_not_described_as_the_seven_views(tmp_path):

@@ -13,7 +13,7 @@ from hsicscreen.run.progress import Progress
 from hsicscreen.settings import Settings
 from hsicscreen.store.atomic import temporary_path
 from hsicscreen.store.folder import claim
-from hsicscreen.store.manifest import Input, Manifest, locate
+from hsicscreen.store.manifest import FORMAT_VERSION, Input, Manifest, locate
 from hsicscreen.store.status import read_status
 
 FINISHED = ["hsicscreen.log", "manifest.json", "matrix", "pairs", "variables.parquet"]
@@ -298,4 +298,4 @@ def test_an_unfinished_screen_of_format_1_starts_afresh(out):
     with claim(out, manifest(), overwrite=False) as folder:
         folder.begin()
         assert not list(out.rglob("tile"))
-    assert Manifest.read(out).format_version == 2
+    assert Manifest.read(out).format_version == FORMAT_VERSION

@@ -16,7 +16,8 @@ from hsicscreen.store.atomic import atomic, sync
 from hsicscreen.store.contents import INCOMING, MANIFEST
 
 #: Format 1 lacks `read_as`, `covariates` and `freedom`, and its multiscale test is another one.
-FORMAT_VERSION = 2
+#: Formats 1 and 2 lack every later field, and know only numbers and categories.
+FORMAT_VERSION = 3
 
 
 def locate(directory: Location, name: str) -> Location:
