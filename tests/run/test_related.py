@@ -47,6 +47,24 @@ def test_a_panel_with_shared_shocks_holds_the_level(shape):
     assert 0.6 < level(related.panel(np.random.default_rng(3), "AR 0.9", *shape, 120)) < 1.5
 
 
+@pytest.mark.parametrize(
+    ("visits", "change", "noise"),
+    [([2] * 5 + [1] * 150, 0, 1), ([1, 2, 3, 7] * 30, 1, 1), ([1, 2, 3, 7] * 30, 0.01, 0)],
+    ids=["few come back", "they recover", "they only age"],
+)
+def test_patients_who_enrol_over_years_hold_the_level(visits, change, noise):
+    rng, patient = np.random.default_rng(13), np.arange(len(visits)).repeat(visits)
+    month = np.concatenate([np.arange(count) for count in visits]) + rng.random(len(patient)) / 3
+    values = rng.normal(size=(len(visits), 80))[patient] + noise * rng.normal(size=(len(month), 80))
+    table = pd.DataFrame(values + change * np.outer(month, rng.normal(size=80)))
+    table = table.assign(
+        patient=patient, day=30 * month + rng.uniform(0, 2000, len(visits))[patient]
+    )
+    result = screened(table, time="day", kernel="gaussian")
+    assert excess(result, [0.01])[0] < 1.6
+    assert result.pairs().nhsic.max() < 0.3
+
+
 @pytest.mark.parametrize("kernel", ["multiscale", "gaussian"])
 def test_a_parabola_between_series_is_found_in_any_order_of_rows(kernel):
     rng = np.random.default_rng(4)

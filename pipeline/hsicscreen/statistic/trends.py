@@ -46,7 +46,7 @@ def _steady(values: np.ndarray, series: Series, may_difference: bool) -> np.ndar
     """One round, in place. Returns which variables may need another."""
     observed, edges = ~np.isnan(values), np.arange(len(values) + 1)
     n, (tame, is_continuous) = observed.sum(axis=1), _clipped(values, observed)
-    centre_series(tame, observed, edges, series.bounds)
+    means = centre_series(tame, observed, edges, series.bounds)
     trends, left = _trends(tame, observed, series)
     (energy, r), (rest, r_left) = _persistence(tame, observed), _persistence(left, observed)
     is_curve = rest <= _VANISHED**2 * energy
@@ -58,13 +58,22 @@ def _steady(values: np.ndarray, series: Series, may_difference: bool) -> np.ndar
     # Taking a curve off values that often tie would turn their ties into a copy of that curve.
     fitted = np.flatnonzero(is_continuous & varies & ~wanders)
     effective = n * np.minimum((1 - r_left) / (1 + r_left + 1e-9), 1)
-    is_evident = (((energy - rest) * effective > _EVIDENT * rest) | is_curve)[fitted]
+    is_evident = ((energy - rest) * effective > _EVIDENT * rest) | is_curve
+    # Where most series have one sample, few changes are left to show a trend.
+    n_series = np.logical_or.reduceat(observed, series.bounds[:-1], axis=1).sum(axis=1)
+    freedom = np.maximum(n - n_series - _DEGREE, 1e-3)
+    is_evident = (is_evident & (rest < energy * np.exp(-_EVIDENT / freedom)))[fitted]
     steady = left[fitted]
     has_seasons = series.take_off_seasons(steady, observed[fitted], edges[: len(fitted) + 1], False)
     for k in np.flatnonzero(has_seasons | is_evident):
-        row = values[fitted[k]]
-        row -= left[fitted[k]] - steady[k] + is_evident[k] * trends[fitted[k]]
-        row *= np.nanstd(row) > _VANISHED * tame[fitted[k]].std()
+        variable = fitted[k]
+        row, seen = values[variable], observed[variable]
+        row -= left[variable] - steady[k]
+        if is_evident[k]:
+            row -= _anchored(trends[variable], means[variable], seen, series)
+        if is_curve[variable]:  # Only rounding tells the samples of a series apart.
+            row[seen] = _series_means(row, seen, series)[series.number[seen]]
+        row *= np.nanstd(row) > _VANISHED * tame[variable].std()
     wanders[fitted[has_seasons]] = True
     return wanders
 
@@ -85,13 +94,33 @@ def _trends(
     """Each variable's polynomial in time, fitted within the series, and what it leaves there."""
     time = 2 * series.steps / max(series.steps.max(), 1.0) - 1
     seen = observed[:1] if observed.all() else observed
-    curves = np.cumprod(np.broadcast_to(time, (_DEGREE, len(time))), axis=0) * seen[:, None]
-    centred = curves.copy()
+    powers = np.cumprod(np.broadcast_to(time, (_DEGREE, len(time))), axis=0)
+    centred = powers * seen[:, None]
     edges = np.arange(len(seen) + 1) * _DEGREE
     centre_series(centred.reshape(-1, len(time)), seen, edges, series.bounds)
     gram = centred @ centred.mT + 1e-12 * np.eye(_DEGREE)
     coefficients = np.linalg.solve(gram, centred @ tame[..., None]).mT
-    return (coefficients @ curves)[:, 0], tame - (coefficients @ centred)[:, 0]
+    return coefficients[:, 0] @ powers, tame - (coefficients @ centred)[:, 0]
+
+
+def _anchored(trend: np.ndarray, means: np.ndarray, seen: np.ndarray, series: Series) -> np.ndarray:
+    """A trend by the calendar or from each series' start, whichever brings their means closer.
+
+    Patients who recover in the weeks after they enrol show a steep trend. Carried across the years
+    in which they enrol, it would turn every such variable into a copy of the date.
+    """
+    starts = trend[series.bounds[:-1]]
+    if not np.ptp(starts):
+        return trend
+    present = np.unique(series.number[seen])
+    by_calendar = (means - _series_means(trend, seen, series))[present]
+    is_own = (by_calendar + starts[present]).var() < by_calendar.var()
+    return trend - is_own * starts[series.number]
+
+
+def _series_means(row: np.ndarray, seen: np.ndarray, series: Series) -> np.ndarray:
+    sums, counts = np.add.reduceat([np.where(seen, row, 0), seen], series.bounds[:-1], axis=1)
+    return sums / np.maximum(counts, 1)
 
 
 @compiled
