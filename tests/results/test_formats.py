@@ -22,6 +22,7 @@ def test_a_screen_of_each_format_opens_whole(version):
     assert result.matrix("nhsic").loc["x", "square"] == pytest.approx(0.45365, abs=1e-5)
     assert result.variables["left_out"].notna().tolist() == [False, False, False, True]
     assert "80 samples × 3 variables" in result.summary()
+    assert ("took all samples as independent" in result.summary()) == (version < 3)
 
 
 @pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import related
 from hsicscreen.statistic.kinship import Kinship, genotype_products
 
 
@@ -27,6 +28,15 @@ def test_whitening_is_the_inverse_root_at_the_likeliest_heritability(heritabilit
     Kinship.of(1e6 * matrix).whiten(features, np.ones((1, n), bool), np.array([0, 1]), None)
     expected = directions / np.sqrt(variances) @ directions.T @ values
     np.testing.assert_allclose(features[0], expected, atol=1e-4)
+
+
+def test_leaving_variants_out_is_as_if_they_had_never_been_in():
+    dosages = related.siblings(np.random.default_rng(1), 10, 12, 8, 800)[0].T.astype(float)
+    whole, rest = (Kinship.of(genotype_products([some], 120)) for some in (dosages, dosages[100:]))
+    found = [dosages[:5] - dosages[:5].mean(axis=1, keepdims=True) for _ in range(2)]
+    for kinship, features in zip((whole.without([dosages[:100]]), rest), found, strict=True):
+        kinship.whiten(features, np.ones((5, 120), bool), np.arange(6), None)
+    np.testing.assert_allclose(*found, atol=0.02)
 
 
 def test_a_missing_call_counts_as_the_mean():

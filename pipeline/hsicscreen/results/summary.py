@@ -11,6 +11,10 @@ from hsicscreen.store.manifest import Manifest
 NAMES_SHOWN = 3
 #: The most leaks that are named, and the most features of a target.
 _LEAKS_SHOWN, _FEATURES_SHOWN = 10, 5
+_TAKEN_AS_INDEPENDENT = (
+    "The version that made this screen took all samples as independent. If they are a series, or"
+    " share subjects or relatives, run it again with --overwrite."
+)
 
 
 def facts(result: Queries) -> list[tuple[str, str]]:
@@ -44,7 +48,10 @@ def facts(result: Queries) -> list[tuple[str, str]]:
     if variables["left_out"].notna().any():
         lines["Left out"] = _left_out(variables)
     read_as = (("Read", printable(line)) for line in manifest.read_as)
-    return [*read_as, *lines.items(), *(("Note", note) for note in manifest.notes)]
+    notes = (
+        manifest.notes if manifest.format_version > 2 else [*manifest.notes, _TAKEN_AS_INDEPENDENT]
+    )
+    return [*read_as, *lines.items(), *(("Note", note) for note in notes)]
 
 
 def _leaks(leaks: pd.DataFrame) -> str:

@@ -8,12 +8,12 @@ import numpy as np
 from hsicscreen.run.job import DESIGN, VALUES_READ, Job
 from hsicscreen.run.tasks import Runner, Task
 from hsicscreen.statistic.design import Design
-from hsicscreen.statistic.kinship import genotype_products
+from hsicscreen.statistic.kinship import Kinship, genotype_products
 from hsicscreen.statistic.relations import with_kinship
 from hsicscreen.store.scratch import Key, Scratch
 from hsicscreen.tables.study import Readable
 
-_KINSHIP, _COMPUTED, _RELATED = Key[np.ndarray]("kinship"), Key[None]("kin"), Key[None]("related")
+_KINSHIP, _RELATED = Key[Kinship]("kinship"), Key[None]("related")
 #: Variants enter a product this many at a time.
 VARIANTS_AT_ONCE = 512
 
@@ -31,21 +31,21 @@ def relate_samples(job: Job, run: Runner) -> None:
             call = partial(_relate, scratch, key, design, partial(reader, genome.left_out(number)))
         tasks[number] = Task(_RELATED.at(number), 1, call, saves=key)
     run.expect(tasks.values())
-    if relations.kinship is not None:
-        scratch.save(_KINSHIP, relations.kinship)
-    elif relations.has_kinship:
-        call = partial(_compute, scratch, job.n_samples, partial(reader, genome.markers))
-        list(run({0: Task(_COMPUTED, 0, call, saves=_KINSHIP)}))
+    if relations.has_kinship:
+        call = partial(_kinship_of, job.n_samples, partial(reader, genome.markers))
+        if relations.kinship is not None:
+            call = partial(Kinship.of, relations.kinship)
+        list(run({0: Task(_KINSHIP, 0, call, reports=False)}))
     list(run(tasks))
 
 
-def _compute(scratch: Scratch, n: int, dosages: partial) -> None:
-    scratch.save(_KINSHIP, genotype_products(dosages(), n))
+def _kinship_of(n: int, dosages: partial) -> Kinship:
+    return Kinship.of(genotype_products(dosages(), n))
 
 
 def _relate(scratch: Scratch, key: Key[Design], design: Design, left_out: partial) -> None:
-    matrix = scratch.load(_KINSHIP, mapped=True) - genotype_products(left_out(), design.n)
-    scratch.save(key, with_kinship(design, matrix))
+    kinship = scratch.load(_KINSHIP, mapped=True).without(left_out())
+    scratch.save(key, with_kinship(design, kinship))
 
 
 def _dosages(values: Readable, n: int, variants: np.ndarray) -> Iterator[np.ndarray]:

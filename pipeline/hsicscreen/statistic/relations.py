@@ -210,11 +210,10 @@ class Relations:
         return Subjects(np.argsort(between.order)[subject], before, between)  # type: ignore[arg-type]
 
 
-def with_kinship(design: Design, matrix: np.ndarray) -> RelatedDesign:
-    """The design of relatives, given a symmetric matrix over the samples in input order."""
-    order = np.arange(design.n) if design.order is None else design.order
-    kinship = Kinship.of(matrix[np.ix_(order, order)])
-    return RelatedDesign(**_fields(design), within=replace(design, order=None), whitening=kinship)
+def with_kinship(design: Design, kinship: Kinship) -> RelatedDesign:
+    """The design of relatives, given the kinship of the samples in input order."""
+    within, whitening = replace(design, order=None), kinship.ordered(design.order)
+    return RelatedDesign(**_fields(design), within=within, whitening=whitening)
 
 
 def _fields(design: Design) -> dict[str, Any]:
