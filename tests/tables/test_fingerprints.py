@@ -79,3 +79,10 @@ def test_the_layers_and_obs_of_anndata_count(numbers):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"No such file: .*absent\.csv"):
         fingerprint(tmp_path / "absent.csv")
+
+
+@pytest.mark.parametrize("cells", [[["a"], ["b", "c"]], [{"a": 1}, {"a": 2}]])
+def test_lists_and_records_of_an_arrow_backed_frame_count(cells):
+    tables = (pa.table({"tags": some}) for some in (cells, cells, cells[::-1]))
+    first, again, turned = (fingerprint(t.to_pandas(types_mapper=pd.ArrowDtype)) for t in tables)
+    assert first == again != turned

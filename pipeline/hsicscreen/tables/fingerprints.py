@@ -103,5 +103,8 @@ def _frame(frame: pd.DataFrame) -> Iterator[Any]:
         if isinstance(column, pd.Series) and lists.series_holds_lists(column):
             yield from lists.list_contents(frames.to_arrow(column))
             continue
-        hashable = column.map(repr) if column.dtype == object else column
+        is_nested = pa.types.is_nested(getattr(column.dtype, "pyarrow_dtype", pa.null()))
+        hashable = (
+            column.astype(object).map(repr) if is_nested or column.dtype == object else column
+        )
         yield pd.util.hash_pandas_object(hashable, index=False).to_numpy()
