@@ -219,3 +219,20 @@ def test_each_table_may_have_its_own_id_column(read, left, right):
 def test_a_layout_that_cannot_apply_is_refused(read, left, layout, message):
     with pytest.raises(InputError, match=message):
         read(left, samples_layout=layout)
+
+
+@pytest.mark.parametrize("layout", ["%Y-%m-%d", "%d-%b-%Y", "%m/%d/%Y", "%Y-%m-%dT%H:%M"])
+def test_dates_match_however_they_are_written(read, save, layout):
+    days = pd.date_range("2024-01-01", periods=40, name="date")
+    sales = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), days, ["units", "price"])
+    found = read(sales[["units"]], against=save(sales.price[:4:-1].to_csv(date_format=layout)))
+    np.testing.assert_allclose(found.frame, sales[5:])
+
+
+def test_times_with_a_zone_do_not_match_those_without(read):
+    hours = pd.date_range("2024-01-01", periods=40, freq="h")
+    local = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), hours, ["a", "b"])
+    zoned = local.tz_localize("Asia/Tokyo")
+    assert read(zoned[["a"]].tz_convert("UTC"), against=zoned.b).study.n_samples == 40
+    with pytest.raises(InputError, match="no sample in common"):
+        read(local[["a"]], against=zoned.b)

@@ -23,6 +23,7 @@ _DAY = (
 )
 _TIME = r"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?"
 WHEN = re.compile(rf"({_DAY})([ T].*)?|{_TIME}")
+_ZONED = rf"{_TIME} ?(Z|[A-Z]{{3,4}}|[+-]\d\d(:?\d\d)?)$"
 #: As pandas, Python and stopwatches write them.
 _DURATION = r"(-?\d+ days?,? \+?|-)?\d+:[0-5]\d(:[0-5]\d(\.\d+)?)?"
 _YEAR = r"((?:1[6-9]|2[01])\d\d)"
@@ -138,6 +139,32 @@ def to_times(text: pa.Array) -> np.ndarray | None:
         if not is_same_order and 2 * _n_turns(best) >= _n_turns(other):
             return None
     return best
+
+
+def spelled_alike(ids: pa.Array, others: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Two tables' IDs, written in one way if they are dates of which more then agree.
+
+    Examples
+    --------
+    >>> spelled_alike(pa.array(["31-Jan-2024"]), pa.array(["2024-01-31 00:00:00"]))[0].to_pylist()
+    ['2024-01-31T00:00:00']
+    """
+    given = ids, others
+    if ids.equals(others) or not all(map(starts_with_dates, given)):
+        return given
+    # A clock with no zone may show any.
+    if matches(ids, _ZONED).any() != matches(others, _ZONED).any():
+        return given
+    spelled = []
+    for text in given:
+        if (times := to_times(text)) is None:
+            return given
+        moments = (times * 1e6).round().astype("M8[us]").astype(str)
+        spelled.append(pa.array(np.char.replace(moments, ".000000", ""), mask=np.isnan(times)))
+        if pc.count_distinct(spelled[-1]) != pc.count_distinct(text):
+            return given
+    agreeing = [pc.is_in(*pair, skip_nulls=True).true_count for pair in (given, spelled)]
+    return (spelled[0], spelled[1]) if agreeing[1] > agreeing[0] else given
 
 
 def unpacked(numbers: np.ndarray) -> np.ndarray:

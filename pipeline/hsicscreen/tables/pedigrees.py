@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
+from hsicscreen.tables.dates import spelled_alike
 from hsicscreen.tables.identifiers import n_distinct, pedigree_columns
 from hsicscreen.tables.numerals import matches
 from hsicscreen.tables.table import Identifiers, RawBatch, Table
@@ -41,7 +42,7 @@ def comparable_ids(one: Identifiers, other: Identifiers) -> tuple[pa.Array, pa.A
     forms = [_forms(one), _forms(other)]
     pairs = list(product(*forms))
     if len(pairs) == 1:
-        return pairs[0]
+        return spelled_alike(*pairs[0])
     counts = [pc.is_in(ids.unique(), others, skip_nulls=True).true_count for ids, others in pairs]
     has_families = counts[0] >= max(counts) / 2 and min(map(len, forms)) > 1
     return pairs[0 if has_families else int(np.argmax(counts))] if any(counts) else pairs[-1]
