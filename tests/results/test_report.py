@@ -152,3 +152,11 @@ def test_the_strongest_pair_may_have_more_categories_than_one_pair_can_be_tested
     table = pd.DataFrame({"zip": [f"z{k}" for k in level], "rate": np.sin(level)})
     result = hsicscreen.screen(table, independent_samples=True, progress=False)
     assert "zip" in read(result.report(tmp_path / "report.html")).texts
+
+
+def test_settings_give_the_values_that_where_kept(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2))).assign(site=[*"abc"] * 20)
+    result = hsicscreen.screen(table, tmp_path, where="site=a,b", progress=False)
+    page = result.report().read_text(encoding="utf-8")
+    assert "<span>where</span> site=a, b" in page
+    assert "samples_layout" not in page

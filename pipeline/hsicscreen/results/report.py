@@ -95,7 +95,7 @@ def _words(result: Queries) -> dict[str, Any]:
             (reason, len(names), list(map(printable, names.head(NAMED))))
             for reason, names in left_out
         ],
-        "settings": files | manifest.settings | {"covariates": covariates},
+        "settings": _spelled(files | manifest.settings | {"covariates": covariates}),
         "methods": methods_paragraph(manifest, result.stored.kept),
     }
 
@@ -254,3 +254,15 @@ def _embed(figure: Figure) -> str:
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+
+
+def _spelled(settings: dict[str, Any]) -> dict[str, str]:
+    """Those that are set, as the command line takes them."""
+
+    def spelled(value: Any) -> str:
+        if isinstance(value, dict):
+            return "; ".join(f"{key}={spelled(each)}" for key, each in value.items())
+        return ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+    texts = {name: spelled(value) for name, value in settings.items() if value is not None}
+    return {name: text for name, text in texts.items() if text}

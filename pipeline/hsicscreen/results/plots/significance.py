@@ -46,7 +46,8 @@ def draw_qq(ax: Axes, counts: pd.DataFrame, alpha: float) -> Axes:
             ax.plot(
                 expected[rows], observed[rows], ".", ms=4, c=colour, label=label, rasterized=True
             )
-    ax.legend(frameon=False, fontsize="small", loc="upper left")
+    if found.any():
+        ax.legend(frameon=False, fontsize="small", loc="upper left")
     return finish(ax, "expected −log₁₀ p", "observed −log₁₀ p")
 
 
