@@ -83,3 +83,11 @@ def test_varp_is_aligned_with_any_genes(labelled, probes, tmp_path):
     assert labelled.to_anndata(cells, "z", prefix="best_", n=1).varp["best_z"].nnz == 2
     with pytest.raises(InputError, match="No pair has both"):
         labelled.to_anndata(anndata.AnnData(np.ones((2, 2))))
+
+
+@pytest.mark.parametrize("option", ["target", "exclude", "covariates"])
+def test_a_label_in_place_of_a_name_leads_to_the_name(probes, labelled, option):
+    with pytest.raises(InputError, match=f"label of 'p0', 'p1', and --{option} takes names"):
+        hsicscreen.screen(probes, annotations=LABELS, **{option: "TP*"})
+    with pytest.raises(InputError, match="'MYC' matches the label of 'p5'"):
+        labelled.partners("MYC")

@@ -84,9 +84,11 @@ class StoredScreen(FinishedFolder):
             (name,) = error.args
         if reason := self.variables().set_index("name")["left_out"].get(name):
             raise InputError(f"{name!r} was left out of the screen: {reason}.")
-        from hsicscreen.tables.names import suggestion
+        from hsicscreen.tables.names import refuse_labels, suggestion
 
-        hint = suggestion(name, self.kept["name"].to_numpy())
+        names, labels = self.kept.reindex(columns=["name", "label"]).fillna("").to_numpy(object).T
+        refuse_labels(names, labels, [name], "a query")
+        hint = suggestion(name, names)
         raise InputError(f"The screen has no variable named {name!r}. {hint}")
 
     def rows(self, columns: Sequence[str] | None = None, **where: Any) -> pa.RecordBatchReader:

@@ -20,7 +20,7 @@ from hsicscreen.tables.design import DesignColumns, read_design
 from hsicscreen.tables.formats import open_table
 from hsicscreen.tables.indicators import indicator_names, indicators_of
 from hsicscreen.tables.kinship import check_related_size, open_kinship, read_matrix
-from hsicscreen.tables.names import check_names, counted, distinct, listed
+from hsicscreen.tables.names import check_names, counted, distinct, find, listed
 from hsicscreen.tables.pedigrees import with_pedigrees
 from hsicscreen.tables.sets.listing import read_sets
 from hsicscreen.tables.sets.naming import (
@@ -29,7 +29,7 @@ from hsicscreen.tables.sets.naming import (
 from hsicscreen.tables.sheets import upright_sheet
 from hsicscreen.tables.sides import Roster, sides_of, with_absent_sets
 from hsicscreen.tables.table import Request, Table
-from hsicscreen.tables.variables import View
+from hsicscreen.tables.variables import View, refuse_labels_of
 
 
 @dataclass(frozen=True)
@@ -175,5 +175,7 @@ def _check_options(views: list[View], set_names: np.ndarray, settings: Settings)
             names = pd.unique(np.concatenate([names, distinct(names), set_names, *flags]))
             if settings.missingness and option in ("include", "exclude"):
                 names = np.r_[names, indicator_names(names, names)]
+            if not find(names, patterns):
+                refuse_labels_of(views, patterns, option)
             warnings += check_names(names, patterns, option, "No variable matches", each=False)
     return warnings

@@ -98,6 +98,16 @@ def suggestion(name: str, names: np.ndarray) -> str:
     return f"The names are {listed(names)}."
 
 
+def refuse_labels(
+    names: np.ndarray, labels: np.ndarray, patterns: Sequence[str], option: str
+) -> None:
+    """Results show labels, so a user may well give one where a name is wanted."""
+    for pattern, places in find(labels, patterns).items():
+        raise InputError(
+            f"{pattern!r} matches the label of {listed(names[places])}, and {option} takes names."
+        )
+
+
 def check_names(
     names: np.ndarray, patterns: Sequence[str], option: str, fault: str, *, each: bool
 ) -> list[str]:

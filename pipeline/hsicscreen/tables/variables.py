@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from hsicscreen.errors import InputError
 from hsicscreen.settings import Settings
 from hsicscreen.tables.kinds import CATEGORICAL, NUMERIC, TRUTHS, interpret
-from hsicscreen.tables.names import check_names, matching
+from hsicscreen.tables.names import check_names, find, matching, refuse_labels
 from hsicscreen.tables.pieces import stored, to_dense
 from hsicscreen.tables.table import Column, Matrix, Table
 
@@ -150,6 +150,16 @@ def check_variables(views: Sequence[View], patterns: Sequence[str], option: str)
     for view in views:
         for name in (name for name in patterns if name in view.table.embeddings):
             raise InputError(f"{name!r} is a set, and --{option} takes single columns.")
+    refuse_labels_of(views, patterns, option)
     titles = " or ".join(dict.fromkeys(view.table.title for view in views))
     names = np.concatenate([view.names for view in views])
     check_names(names, patterns, option, f"No variable of {titles} matches", each=True)
+
+
+def refuse_labels_of(views: Sequence[View], patterns: Sequence[str], option: str) -> None:
+    if any(find(view.names, patterns) for view in views):
+        return
+    for view in views:
+        if (known := view.table.annotations) is not None and "label" in known:
+            labels = known["label"].to_numpy(object, na_value="")[view.table.positions]
+            refuse_labels(view.names, labels, patterns, f"--{option}")
