@@ -97,3 +97,9 @@ def test_several_strata_are_crossed_wherever_they_stand(read, frame):
     found = read(table.rename_axis(["day", "tube"]), strata="day,sex")
     assert found.study.strata.tolist() == [0, 1, 2, 3] * 5 + [4, 5, 6, 7] * 5
     assert found.left_out == {"sex": "used as strata"} and not found.study.sampling.relates
+
+
+def test_subjects_go_by_the_name_of_the_table_that_gives_one(read, frame, sheet):
+    visits = frame.assign(id=DONORS).set_index("id")
+    found = read(sheet.set_index("donor").rename_axis(None), against=visits)
+    assert found.study.sampling.description == "8 subjects by 'id' (detected)"

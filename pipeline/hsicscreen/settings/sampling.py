@@ -36,8 +36,9 @@ class Sampling:
         """
         order = "row order" if self.time == "rows" else f"order of {self.time!r}"
         source = "the genotypes" if self.kinship == "genotypes" else "a given matrix"
+        subjects = "one subject" if self.n_subjects == 1 else f"{self.n_subjects:,} subjects"
         parts = {
-            "subject": f"{self.n_subjects:,} subjects by {self.subject!r}",
+            "subject": f"{subjects} by {self.subject!r}",
             "time": f"{'a' if self.n_series == 1 else f'{self.n_series:,}'} series in {order}",
             "kinship": f"relatives, with kinship from {source}",
             "sex": f"variants on X adjusted for {self.sex!r}",

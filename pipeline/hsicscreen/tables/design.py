@@ -78,7 +78,7 @@ def read_design(sources: Sources, settings: Settings) -> DesignColumns:
         series = _side_by_side(strata, time, is_kept) if subject is None else subject
         time = _distinct_times(time[is_kept], series, links)
     sampling = _recorded(series, subject, links, settings)
-    if 0 < sampling.n_subjects <= _FEW_SUBJECTS:
+    if 1 < sampling.n_subjects <= _FEW_SUBJECTS:
         notes.append(
             f"With only {sampling.n_subjects} subjects, a variable that is constant within them can"
             " hardly reach significance."

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hsicscreen.settings import Settings
-from hsicscreen.tables.descriptors import Descriptor, Sources, keys_of, named_like
+from hsicscreen.tables.descriptors import UNNAMED_INDEX, Descriptor, Sources, keys_of, named_like
 from hsicscreen.tables.identifiers import is_mostly_distinct, n_distinct
 from hsicscreen.tables.numerals import matches
 from hsicscreen.tables.pedigrees import comparable_ids
@@ -78,11 +78,15 @@ def find_subjects(sources: Sources) -> list[Descriptor]:
     if named := list(filter(_marks_subjects, named_like(_SUBJECT, sources.views))):
         # If some are nested in others, only the outermost are independent.
         return [min(named, key=lambda column: len(column.coded.labels[0]))]
-    for levels in sources.levels:
+    for levels in sorted(sources.levels, key=_are_unnamed):
         if outer := _outer_levels(levels):
             return outer
     specimens = named_like(_SPECIMEN, [*sources.sheets, *sources.screened, *sources.own_sheets])
     return list(filter(_marks_subjects, specimens))[:1]
+
+
+def _are_unnamed(levels: Sequence[Descriptor]) -> bool:
+    return all(level.name == UNNAMED_INDEX for level in levels)
 
 
 def _outer_levels(levels: Sequence[Descriptor]) -> list[Descriptor]:
