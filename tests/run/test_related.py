@@ -130,6 +130,18 @@ def test_dependence_is_found_within_subjects_and_between_them():
     ]
 
 
+@pytest.mark.parametrize(
+    "relation", [{"time": "rows"}, {"subject": "user_id"}, {"kinship": np.eye(200) + 0.5}]
+)
+def test_a_variable_with_one_value_where_its_partner_is_observed_is_untested(relation):
+    rng = np.random.default_rng(14)
+    table = pd.DataFrame({"returned": rng.random(200) < 0.3, "amount": rng.normal(size=200)})
+    table["refund"] = table.amount.where(table.returned)
+    users = pd.DataFrame({"user_id": np.arange(200) // 4}) if "subject" in relation else None
+    pairs = screened(table, samples=users, **relation).pairs()
+    assert pairs.pvalue.isna().tolist() == pairs.pearson.isna().tolist() == [False, True, False]
+
+
 def test_too_few_subjects_for_their_covariates_are_pointed_out():
     rng = np.random.default_rng(10)
     table, donor = related.donors(rng, [30] * 8, 8)
@@ -217,3 +229,9 @@ def test_plan_takes_every_kind_of_relation(families):
     panel = related.panel(np.random.default_rng(12), "AR 0.9", 5, 30, 6)
     assert hsicscreen.plan(panel).n_pairs == 15
     assert hsicscreen.plan(families[0], against=families[1]).seconds > 0
+
+
+def test_too_few_subjects_for_their_times_are_not_blamed_on_covariates():
+    table = pd.DataFrame(np.random.default_rng(15).normal(size=(90, 3)))
+    result = screened(table.assign(donor=np.arange(90) // 30), time="rows")
+    assert "3 subjects are too few to allow for their different times" in result.summary()

@@ -195,6 +195,10 @@ def _test(test: TileTest, part: Part, design: Design) -> tuple[Scores, np.ndarra
     if test.recipe.has_subjects:  # Rows count samples, and not the test's units.
         told = replace(scores, n=left.raw.shared_with(right.raw))
         scores.null_class[(told.n < test.min_samples) & (scores.null_class >= 0)] = UNTESTED
+    if isinstance(design, RelatedDesign) and not (left.raw.complete and right.raw.complete):
+        # Its features still vary there, by the other samples that they were whitened with.
+        is_constant = left.raw.either_is_constant(right.raw, told.n)
+        scores.null_class[is_constant & (scores.null_class >= 0)] = UNTESTED
     if part.elsewhere is not None:
         scores.null_class[part.elsewhere] = ABSENT
     if test.resampling is None:

@@ -65,9 +65,10 @@ class RelatedDesign(Design):
     def notes(self) -> tuple[str, ...]:
         if self.subjects is None or not self.subjects.between.is_exhausted:
             return ()
+        what = "their different times" if self.basis is None else "these covariates"
         return (
-            f"{self.subjects.between.n:,} subjects are too few for these covariates, so nothing is"
-            " tested between subjects. Use fewer covariates.",
+            f"{self.subjects.between.n:,} subjects are too few to allow for {what}, so nothing is"
+            " tested between subjects." + " Use fewer covariates." * (self.basis is not None),
         )
 
     def arranged(self, values: np.ndarray, categorical: np.ndarray) -> np.ndarray:
