@@ -181,28 +181,34 @@ class _NullMeans:
     def __init__(self, left: Block, right: Block, scoring: Scoring, deflate: bool) -> None:
         self._blocks, self._scoring, self._deflate = (left, right), scoring, deflate
         views, self._within = scoring.views, None
+        self._weights: tuple[np.ndarray, np.ndarray] | None = None
         self._of_x = (left.trace[:, views.x_depth] / (scoring.strata.n - 1)).astype(np.float32, "C")
         self._of_y = right.trace.T[views.y_depth, None].astype(np.float32)
-        if left.null_weights.size:
+        if left.null_weights.size and _have_gaps(left, right):
             self._within = _within_strata(left, right, scoring)
+        elif left.null_weights.size:  # A strip's own product stays in cache.
+            weights = left.null_weights * scoring.strata.sizes.astype(np.float32)
+            self._weights = (
+                weights.transpose(1, 0, 2)[views.x_depth],
+                right.null_weights.transpose(1, 2, 0)[views.y_depth],
+            )
 
     def of(self, strip: Strip, overlaps: Overlaps | None) -> tuple[np.ndarray, np.ndarray]:
         """Two factors: of (x, views), and of (views, x, y) or, if alike in x, (views, 1, y)."""
         (left, right), views, across = self._blocks, self._scoring.views, strip.across
-        if overlaps is None and self._within is None:
-            return self._of_x[across], self._of_y[..., strip.down].copy()
-        n = strip.n if overlaps else self._scoring.strata.n
-        if overlaps:
-            enough = (n >= self._scoring.min_samples) / np.maximum(strip.n - 1, np.float32(1))
+        if overlaps is None:
+            if self._weights is None:
+                return self._of_x[across], self._of_y[..., strip.down].copy()
+            means = self._weights[0][:, across] @ self._weights[1][..., strip.down]
+        else:
+            enough = (strip.n >= self._scoring.min_samples) / np.maximum(strip.n - 1, np.float32(1))
             means = overlaps.trace_x[views.x_depth] * (overlaps.trace_y * enough)[views.y_depth]
-        if self._within is not None:
-            within = self._within[:, across, strip.down]
-            if overlaps:  # An irregular one may hold far less energy than its strata promise.
-                strata = self._scoring.strata
+            if self._within is not None:
+                # An irregular overlap may hold far less energy than its strata promise.
+                within, strata = self._within[:, across, strip.down], self._scoring.strata
                 least = np.minimum(within, means * np.float32(strata.n / max(strata.freedom, 1)))
                 means = np.where(overlaps.kind == QUIET, least, within * (means > 0))
-            else:
-                means = within.copy()
+        n = strip.n if overlaps else self._scoring.strata.n
         if self._deflate:
             means /= deflation(left, (across, None), right, strip.down, n).astype(np.float32)
         return np.ones_like(self._of_x[across]), means
@@ -211,19 +217,13 @@ class _NullMeans:
 def _within_strata(left: Block, right: Block, scoring: Scoring) -> np.ndarray:
     """Each view's sum of the products of null weights, over the samples that a pair shares."""
     strata, views = scoring.strata, scoring.views
-    sides = [(left.null_weights * strata.sizes.astype(np.float32), right.null_weights)]
-    if _have_gaps(left, right):
-        stratum = np.repeat(np.arange(len(strata)), strata.sizes)
-        runs = (slice(i, i + _WEIGHED_SAMPLES) for i in range(0, strata.n, _WEIGHED_SAMPLES))
-        sides = (  # type: ignore[assignment]
-            [
-                b.null_weights.take(stratum[run], 2) * (b.features.rows[:, None, run] != 0)
-                for b in (left, right)
-            ]
-            for run in runs
-        )
+    stratum = np.repeat(np.arange(len(strata)), strata.sizes)
     sums = np.zeros((len(views.x_depth), len(left), len(right)), np.float32)
-    for x, y in sides:
+    for run in (slice(i, i + _WEIGHED_SAMPLES) for i in range(0, strata.n, _WEIGHED_SAMPLES)):
+        x, y = (
+            b.null_weights.take(stratum[run], 2) * (b.features.rows[:, None, run] != 0)
+            for b in (left, right)
+        )
         for view, total in enumerate(sums):
             total += x[:, views.x_depth[view]] @ y[:, views.y_depth[view]].T
     return sums

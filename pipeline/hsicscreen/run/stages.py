@@ -12,8 +12,10 @@ from hsicscreen.run.tasks import Runner
 from hsicscreen.statistic.adjustment import SHORT
 from hsicscreen.store.schema import MATRIX_LIMIT
 
-#: An annex takes a second to start, and so do the features of this many variables.
-_MANY_VARIABLES = 10_000
+#: An annex takes over a second to start, and pays once the features of so many variables wait.
+_MANY_VARIABLES = 20_000
+#: A variable takes this many times as long among related samples.
+_RELATED_SHARE = 4
 #: Variables with fewer levels than this, such as genotypes, hold the GIL for this share as long.
 _FEW_LEVELS, _BATCHED_SHARE = 4, 0.05
 #: Unadjusted variables take less time with fewer samples than this, down to this share.
@@ -102,7 +104,7 @@ def task_bytes(capacity: Capacity, title: str, task: memory.Terms, driver: memor
 
 def _variables_in_turn(job: Job) -> float:
     """Those that threads prepare one after the other, with quick ones counted as a share."""
-    share = 1.0
+    share = _RELATED_SHARE if job.relations.are_any else 1.0
     if job.recipe.multiscale and not job.relates and job.footprint.mean_test_rank < _FEW_LEVELS:
         share = _BATCHED_SHARE
     elif job.recipe.multiscale and not job.recipe.adjusts:

@@ -43,8 +43,8 @@ _LEAST_TO_CENTRE = 5
 #: it is short. A long one is cut into the third number.
 _STRETCH, _SHORT_STRETCH, _MOST_STRETCHES = 32, 16, 64
 _SHORT_SERIES = 200
-#: So many values, and their features, stay in cache.
-_BATCH_VALUES = 2**14
+#: So many values make each step on them far longer than its call.
+_BATCH_VALUES = 2**16
 
 
 @dataclass(frozen=True)

@@ -152,7 +152,8 @@ def _with_means(within: OnUnits, variable: Prepared, recipe: Recipe, subjects: S
     ties, between = np.zeros(len(counts), np.uint32), subjects.between
     if not (present := counts > 0).all():
         means, counts, between = means.compress(present, 1), counts[present], between.among(present)
-    ties[present] = tally(means[:1].sum(axis=0)).rows
+    is_tie_free = variable.raw.commonest == 1
+    ties[present] = np.arange(1, len(counts) + 1) if is_tie_free else tally(means[:1].sum(0)).rows
 
     freedom = variable.raw.n - len(counts)
     means = between.remove(means, between.basis) * (not between.is_exhausted)
