@@ -35,6 +35,28 @@ def test_walks_hold_the_level_however_they_are_observed(sampling):
     assert 0.6 < level(table) < 1.4
 
 
+@pytest.mark.parametrize("period", ["W", "M"])
+def test_values_that_are_carried_forward_hold_the_level_and_are_still_found(period):
+    rng, days = np.random.default_rng(16), pd.bdate_range("2020-01-15", periods=900)
+    turn, turns = pd.factorize(days.to_period(period))
+    values = rng.normal(size=(len(turns), 60))
+    values[:, :20], values[:, 20:40] = values[:, :20].cumsum(axis=0), values[:, 20:40] > 0
+    table = pd.DataFrame(values[turn], days).add_prefix("v")
+    assert level(table) < 1.5
+    daily = table.v59 + rng.normal(size=len(days)) / 3
+    result = screened(table.assign(daily=daily), target="daily")
+    assert result.top(1)[["x", "n"]].to_numpy().tolist() == [["v59", len(turns)]]
+    assert "only on a schedule" in result.summary()
+
+
+def test_a_monthly_value_in_a_daily_table_is_not_alone_in_its_stretch():
+    rng = np.random.default_rng(17)
+    table = related.series(rng, "growing spread", 900, 60).assign(daily=rng.normal(size=900))
+    result = screened(table.assign(monthly=table.daily[::30]))
+    assert result.pairs(among=["daily", "monthly"]).pvalue.item() < 1e-5
+    assert excess(result, [0.01])[0] < 1.5
+
+
 def test_series_that_follow_a_covariate_hold_the_level():
     rng = np.random.default_rng(2)
     table, market = related.series(rng, "AR 0.9", 300, 120), rng.normal(size=300)

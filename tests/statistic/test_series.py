@@ -3,6 +3,7 @@ import pytest
 from scipy import linalg
 
 import related
+from hsicscreen.statistic.schedules import without_copies
 from hsicscreen.statistic.series import Series
 from hsicscreen.statistic.trends import steadied
 
@@ -100,3 +101,12 @@ def test_units_do_not_matter(unit):
 def test_months_are_even_steps():
     days = np.arange("2000-01", "2010-01", dtype="M8[M]").astype("M8[D]").astype(float)
     np.testing.assert_array_equal(Series.of(days, np.zeros(120, int)).steps, np.arange(120))
+
+
+def test_only_values_on_a_schedule_lose_their_copies():
+    rng, day = np.random.default_rng(8), np.arange(200)
+    weekly, sporadic = rng.integers(3, size=30)[(day + 2) // 7], (rng.random(200) < 0.05).cumsum()
+    values = np.array([weekly, sporadic, day % 7 > 4, day], float)
+    is_copy = np.isnan(without_copies(values, one_series(200)))
+    np.testing.assert_array_equal(is_copy[0, 1:], (day[1:] + 2) % 7 > 0)
+    assert not is_copy[1:].any()

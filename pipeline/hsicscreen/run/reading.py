@@ -11,16 +11,18 @@ from hsicscreen.files import Location, Url
 from hsicscreen.nulls.adjust import inflation
 from hsicscreen.run.budget import cut_into_blocks, sets_in_a_block
 from hsicscreen.run.genome import Genome
-from hsicscreen.run.job import Job
+from hsicscreen.run.job import VALUES_READ, Job
 from hsicscreen.settings import Settings
 from hsicscreen.statistic.design import Design, example_variables, spaced
 from hsicscreen.statistic.footprint import Footprint, footprint, with_sets
 from hsicscreen.statistic.kernels import Kernel
 from hsicscreen.statistic.recipe import Recipe
+from hsicscreen.statistic.schedules import widest_spacing, without_copies
 from hsicscreen.store.scratch import Scratch
 from hsicscreen.tables import Study, ingest
 from hsicscreen.tables.formats import files_of, resolve_path
-from hsicscreen.tables.kinds import IN_A_SET
+from hsicscreen.tables.kinds import IN_A_SET, SET
+from hsicscreen.tables.names import listed
 from hsicscreen.tables.sharing import Readers
 from hsicscreen.tables.table import unreadable
 from hsicscreen.tables.windows import along_chromosomes, windows_of
@@ -77,6 +79,7 @@ def read_tables(
     study = ingest(table, settings, scratch.new_values_folder(), readers)
     if settings.cis is not None:
         study = along_chromosomes(study, settings.cis)
+    study, observed = _as_observed(study)
     n, kept = study.n_samples, _kept(study)
     examples = None
     if study.covariates is not None:
@@ -94,7 +97,7 @@ def read_tables(
         multiscale=settings.kernel == "multiscale",
         exact=settings.exact,
         exact_test=settings.exact and settings.null != "pooled",
-        least_observed=float(kept["n"].min() / n),
+        least_observed=float(observed.min() / n),
         adjusts=design.adjusts or relations.are_any or bool(genome.design.any()),
         has_subjects=relations.subject is not None,
     )
@@ -107,6 +110,26 @@ def read_tables(
         widths = study.sets.widths
         sizes = with_sets(sizes, widths, n, sets_in_a_block(n, widths, recipe), recipe)
     return Ingested(study, design, recipe, sizes, genome)
+
+
+def _as_observed(study: Study) -> tuple[Study, np.ndarray]:
+    """A study that allows for how seldom its series are observed; each kept variable's samples."""
+    kept, series = _kept(study), study.relations.in_time(np.arange(study.n_samples))
+    given, step = kept["n"].to_numpy(int), max(1, VALUES_READ // study.n_samples)
+    if series is None:
+        return study, given
+    fresh, spacing = np.empty_like(given), 1
+    for k in range(0, len(kept), step):
+        seen = ~np.isnan(without_copies(study.values.read(k, min(k + step, len(kept))), series))
+        fresh[k : k + step], spacing = seen.sum(axis=1), max(spacing, widest_spacing(seen, series))
+    is_carried = (fresh < given) & (kept["kind"] != SET).to_numpy(bool)
+    note = (
+        "Variables that change only on a schedule count once in each period, and as missing in"
+        f" between: {listed(kept['name'].to_numpy()[is_carried])}."
+    )
+    notes = (*study.notes, note) if is_carried.any() else study.notes
+    study = replace(study, relations=replace(study.relations, spacing=spacing), notes=notes)
+    return study, np.where(is_carried, fresh, given)
 
 
 class Stamp(NamedTuple):

@@ -96,7 +96,7 @@ def tallied_batches(
             yield values.take(first + np.arange(len(kinds))), kinds
         else:
             some = np.array(list(islice(rows, len(kinds))), float)
-            yield Tallies.of(design.arranged(some, kinds)), kinds
+            yield Tallies.of(design.arranged(design.observations(some), kinds)), kinds
 
 
 def prepared_batches(

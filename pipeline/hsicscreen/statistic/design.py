@@ -43,6 +43,8 @@ _LEAST_TO_CENTRE = 5
 #: it is short. A long one is cut into the third number.
 _STRETCH, _SHORT_STRETCH, _MOST_STRETCHES = 32, 16, 64
 _SHORT_SERIES = 200
+#: A stretch widens to hold this many values of a sparse variable, as long as so many are left.
+_VALUES_IN_STRETCH, _LEAST_STRETCHES = 4, 6
 #: So many values make each step on them far longer than its call.
 _BATCH_VALUES = 2**16
 
@@ -109,6 +111,10 @@ class Design:
         shuffled copies do, so real statistics are scaled down by it.
         """
         return 0.0 if self.basis is None else len(self.basis) / max(self.freedom, 1)
+
+    def observations(self, values: np.ndarray) -> np.ndarray:
+        """Values of (variables, samples) as they come, with NaN for any that are no new ones."""
+        return values
 
     def arranged(self, values: np.ndarray, categorical: np.ndarray) -> np.ndarray:
         """Values of (variables, samples) as they come, in this design's order."""
@@ -228,19 +234,21 @@ def draw_up(
     categorical: Sequence[bool],
     examples: np.ndarray | None,
     series: Series | None,
-    in_stretches: bool = False,
+    spacing: int | None = None,
 ) -> Design:
     """`make_design`, even if it is exhausted. In a series, the covariates' last values count too.
 
-    `in_stretches` shuffles a series only among samples that are near in time, since spreads change.
+    With the `spacing` of the sparsest variable, a series is shuffled only among samples that are
+    near in time, since spreads change.
     """
     n = len(strata)
 
     def stretches(members: list[np.ndarray], samples: np.ndarray) -> list[np.ndarray]:
-        if series is None or not in_stretches:
+        if series is None or spacing is None:
             return members
         time = series.order.argsort()[samples].astype(float)
         size = _SHORT_STRETCH if n < _SHORT_SERIES else max(_STRETCH, n // _MOST_STRETCHES)
+        size = max(size, min(_VALUES_IN_STRETCH * spacing, n // _LEAST_STRETCHES))
         return _split(members, time[None], size)
 
     if covariates is None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from hsicscreen.statistic.design import Design, draw_up, make_design
 from hsicscreen.statistic.kinship import Kinship
+from hsicscreen.statistic.schedules import without_copies
 from hsicscreen.statistic.series import Series
 from hsicscreen.statistic.strata import Strata
 from hsicscreen.statistic.trends import steadied
@@ -71,6 +72,9 @@ class RelatedDesign(Design):
             " tested between subjects." + " Use fewer covariates." * (self.basis is not None),
         )
 
+    def observations(self, values: np.ndarray) -> np.ndarray:
+        return values if self.series is None else without_copies(values, self.series)
+
     def arranged(self, values: np.ndarray, categorical: np.ndarray) -> np.ndarray:
         if self.series is not None:
             values = steadied(values, categorical, self.series)
@@ -117,6 +121,8 @@ class Relations:
     kinship_from_genotypes: bool = False
     #: For the variants on X: 1 for a male, 0 for a female, and 0.5 where it is not known.
     sex: np.ndarray | None = None
+    #: See `widest_spacing`.
+    spacing: int = 1
 
     @property
     def has_kinship(self) -> bool:
@@ -135,7 +141,7 @@ class Relations:
         examples: np.ndarray | None = None,
     ) -> Design:
         """`make_design`, with time and subjects. `with_kinship` adds the rest."""
-        series = self._series(np.arange(n))
+        series = self.in_time(np.arange(n))
         design = make_design(n, strata, covariates, categorical, examples, series)
         if self.time is None and self.subject is None:
             return design
@@ -151,9 +157,9 @@ class Relations:
         within = _NO_SAMPLES
         if len(repeated):
             some = samples[repeated]
-            within = draw_up(*confounders.among(some), self._series(some), in_stretches=True)
+            within = draw_up(*confounders.among(some), self.in_time(some), self.spacing)
             within = replace(within, order=repeated[within.order])
-        whitening = self._series(samples[within.order])
+        whitening = self.in_time(samples[within.order])
         return RelatedDesign(
             **_fields(design), series=series, within=within, whitening=whitening, subjects=subjects
         )
@@ -164,7 +170,7 @@ class Relations:
         time = None if self.time is None else np.arange(n, dtype=float)
         return Relations(time, subject, subject, np.eye(n) if self.has_kinship else None)
 
-    def _series(self, samples: np.ndarray) -> Series | None:
+    def in_time(self, samples: np.ndarray) -> Series | None:
         if self.time is None or not len(samples):
             return None
         series = np.zeros(len(samples), int) if self.series is None else self.series[samples]
