@@ -69,6 +69,12 @@ def test_a_panel_with_shared_shocks_holds_the_level(shape):
     assert 0.6 < level(related.panel(np.random.default_rng(3), "AR 0.9", *shape, 120)) < 1.5
 
 
+def test_many_categories_in_a_panel_hold_the_level():
+    rng, (patient, visit) = np.random.default_rng(18), np.divmod(np.arange(400), 10)
+    table = pd.DataFrame(rng.integers(60, size=(400, 60))).astype("category")
+    assert level(table.assign(patient=patient, visit=visit), time="visit") < 1.6
+
+
 @pytest.mark.parametrize(
     ("visits", "change", "noise"),
     [([2] * 5 + [1] * 150, 0, 1), ([1, 2, 3, 7] * 30, 1, 1), ([1, 2, 3, 7] * 30, 0.01, 0)],

@@ -1,6 +1,7 @@
 """The features of related samples, as features of exchangeable units."""
 
 import math
+import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,10 @@ from hsicscreen.statistic.recipe import Recipe
 from hsicscreen.statistic.regression import dot, subtract
 from hsicscreen.statistic.relations import RelatedDesign, Subjects
 from hsicscreen.statistic.tally import Tally, tally
+
+#: Series side by side test this many random mixes of a variable's categories, if it has more. The
+#: past of a rare category is fitted poorly, and such errors add up over the features.
+_MOST_IN_A_PANEL = 12
 
 
 class OnUnits(NamedTuple):
@@ -38,7 +43,7 @@ def on_units(variables: list[Prepared], recipe: Recipe, design: RelatedDesign) -
     if subjects is None:
         return list(within)
     return [
-        _with_means(next(within), variable, recipe, subjects)
+        _with_means(next(within), variable, recipe, design)
         if values is None
         else _between(variable.among(tally(values), subjects.between), recipe, design)
         for variable, values in zip(variables, levels, strict=True)
@@ -59,7 +64,7 @@ def _within(variables: list[Prepared], recipe: Recipe, design: RelatedDesign) ->
     """Features of the samples of `design.within`, which the variables are prepared for."""
     if not variables:
         return []
-    plain = [expand(variable._replace(adjustment=None), recipe) for variable in variables]
+    plain = [_unadjusted(variable, recipe, design) for variable in variables]
     edges = np.cumsum([0, *(len(expansion.features) for expansion in plain)])
     observed = np.array([expansion.rows != 0 for expansion in plain])
     stacked = np.empty((edges[-1], observed.shape[1]))
@@ -89,6 +94,18 @@ def _within(variables: list[Prepared], recipe: Recipe, design: RelatedDesign) ->
             OnUnits(_of_units(features, seen, variable, recipe), variable.marginals, share)
         )
     return found
+
+
+def _unadjusted(variable: Prepared, recipe: Recipe, design: RelatedDesign) -> Expansion:
+    plain = expand(variable._replace(adjustment=None), recipe)
+    is_panel = design.series is not None and len(design.series.wave) > 0
+    is_many = variable.categorical and len(plain.features) > _MOST_IN_A_PANEL
+    if not (is_panel and is_many) or variable.joint:
+        return plain
+    rng = np.random.default_rng(zlib.crc32(variable.raw.rows.tobytes()))  # Each has its own.
+    mixes = np.linalg.qr(rng.normal(size=(len(plain.features), _MOST_IN_A_PANEL)))[0].T
+    depths = depths_of(variable, recipe, len(mixes))
+    return plain._replace(features=mixes @ plain.features, depths=depths)
 
 
 def _has_polynomials(variable: Prepared, recipe: Recipe) -> bool:
@@ -137,16 +154,20 @@ def _between(variable: Prepared, recipe: Recipe, design: RelatedDesign) -> OnUni
     )
 
 
-def _with_means(within: OnUnits, variable: Prepared, recipe: Recipe, subjects: Subjects) -> OnUnits:
+def _with_means(
+    within: OnUnits, variable: Prepared, recipe: Recipe, design: RelatedDesign
+) -> OnUnits:
     """A variable's features within subjects, followed by its features' means in each.
 
     Every subject counts as one sample does, and a sample by the share of the variance that lies
     within subjects, but together never less than the subjects do. So neither part drowns the other
     where a variable barely changes in a subject.
     """
+    subjects = design.subjects
+    assert subjects is not None
     before = subjects.before
     own = _met_by(before, variable)
-    plain = expand(own._replace(adjustment=None), recipe)
+    plain = _unadjusted(own, recipe, design)
     features = _regressed(own, plain.of_samples())
     means, counts, inside = _means(features, plain.rows != 0, subjects.subject[before.order])
     ties, between = np.zeros(len(counts), np.uint32), subjects.between
