@@ -86,9 +86,9 @@ class StoredScreen(FinishedFolder):
             raise InputError(f"{name!r} was left out of the screen: {reason}.")
         from hsicscreen.tables.names import refuse_labels, suggestion
 
-        names, labels = self.kept.reindex(columns=["name", "label"]).fillna("").to_numpy(object).T
-        refuse_labels(names, labels, [name], "a query")
-        hint = suggestion(name, names)
+        kept, labels = self.kept.reindex(columns=["name", "label"]).fillna("").to_numpy(object).T
+        refuse_labels(kept, labels, [name], "a query")
+        hint = suggestion(name, kept)
         raise InputError(f"The screen has no variable named {name!r}. {hint}")
 
     def rows(self, columns: Sequence[str] | None = None, **where: Any) -> pa.RecordBatchReader:
