@@ -69,6 +69,19 @@ def test_a_panel_with_shared_shocks_holds_the_level(shape):
     assert 0.6 < level(related.panel(np.random.default_rng(3), "AR 0.9", *shape, 120)) < 1.5
 
 
+@pytest.mark.parametrize("options", [{"subject": "store"}, {"strata": "store"}])
+def test_two_variables_that_all_series_share_are_not_counted_once_for_each(options):
+    rng, (day, store) = np.random.default_rng(19), np.divmod(np.arange(800), 8)
+    table = pd.DataFrame(rng.normal(size=(100, 2)).cumsum(axis=0)[day], columns=["oil", "gold"])
+    table = table.assign(holiday=(rng.random(100) < 0.1)[day], sold_out=rng.random(800) < 0.01)
+    table["sales"] = 3 * table.holiday + rng.normal(size=800)
+    table = table.assign(day=day, store=store).sample(frac=1, random_state=0)
+    pairs = screened(table, time="day", **options).pairs().set_index(["x", "y"]).pvalue
+    untested = [("oil", "gold"), ("oil", "holiday"), ("gold", "holiday")]
+    assert pairs.index[pairs.isna()].tolist() == untested
+    assert pairs["holiday", "sales"] < 1e-4
+
+
 def test_many_categories_in_a_panel_hold_the_level():
     rng, (patient, visit) = np.random.default_rng(18), np.divmod(np.arange(400), 10)
     table = pd.DataFrame(rng.integers(60, size=(400, 60))).astype("category")

@@ -87,8 +87,9 @@ def _untested(manifest: Manifest) -> str:
         reason = "one does not vary on the samples that they share"
         if pair.n < least:
             reason = f"they share under {least} samples; see --min-samples"
-        elif manifest.freedom is not None:
-            reason += ", once adjusted"
+        else:
+            reason += ", once adjusted" * (manifest.freedom is not None)
+            reason += ", or both are the same in every series" * (manifest.sampling.n_series > 1)
         by_reason.setdefault(reason, []).append(f"{pair.x} × {pair.y}")
     clauses = [f"{', '.join(pairs)} ({reason})" for reason, pairs in by_reason.items()]
     if more := manifest.n_pairs - manifest.n_tests - len(manifest.untested):

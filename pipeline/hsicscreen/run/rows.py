@@ -199,6 +199,9 @@ def _test(test: TileTest, part: Part, design: Design) -> tuple[Scores, np.ndarra
         # Its features still vary there, by the other samples that they were whitened with.
         is_constant = left.raw.either_is_constant(right.raw, told.n)
         scores.null_class[is_constant & (scores.null_class >= 0)] = UNTESTED
+    if isinstance(design, RelatedDesign):  # Each series would count as a new sample of such a pair.
+        are_common = np.outer(*(design.are_common(side.raw) for side in (left, right)))
+        scores.null_class[are_common & (scores.null_class >= 0)] = UNTESTED
     if part.elsewhere is not None:
         scores.null_class[part.elsewhere] = ABSENT
     if test.resampling is None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hsicscreen.statistic.blocks import Marginals
 from hsicscreen.statistic.design import Design, draw_up, make_design
 from hsicscreen.statistic.kinship import Kinship
 from hsicscreen.statistic.schedules import without_copies
@@ -23,6 +24,8 @@ _STAGGERED = 0.3
 #: A covariate varies within subjects if this share of its variance lies there. Subjects are large
 #: from this many samples, on average.
 _VARYING, _LARGE_SUBJECT = 0.2, 5
+#: A variable is common to the series if they differ under this share as often as by chance.
+_COMMON = 0.1
 #: Variables that meet a kinship matrix at once, so that reading it costs little.
 KINSHIP_BATCH = 128
 _NO_SAMPLES = Design(np.empty(0, np.intp), Strata.of_sizes([]))
@@ -71,6 +74,18 @@ class RelatedDesign(Design):
             f"{self.subjects.between.n:,} subjects are too few to allow for {what}, so nothing is"
             " tested between subjects." + " Use fewer covariates." * (self.basis is not None),
         )
+
+    def are_common(self, raw: Marginals) -> np.ndarray:
+        """Which variables are the same in all the series at each time, as the price of oil is."""
+        if self.series is None or not len(self.series.wave):
+            return np.zeros(len(raw.ties), bool)
+        by_wave = np.argsort(self.series.wave, kind="stable")
+        samples = self.series.order[by_wave]
+        rows = raw.ties[:, samples if self.order is None else self.order.argsort()[samples]]
+        one, other = rows[:, 1:], rows[:, :-1]
+        compared = (one != 0) & (other != 0) & (np.diff(self.series.wave[by_wave]) == 0)
+        n, n_different = compared.sum(axis=1), (compared & (one != other)).sum(axis=1)
+        return (3 * n >= raw.observed) & (n_different < _COMMON * n * raw.n_uncommon / raw.observed)
 
     def observations(self, values: np.ndarray) -> np.ndarray:
         return values if self.series is None else without_copies(values, self.series)
