@@ -19,6 +19,7 @@ from hsicscreen.run.job import BLOCK, CALIBRATION, DESIGN, FACTORS, SCORING, loa
 from hsicscreen.run.pairset import Tile
 from hsicscreen.run.strongest import contenders, strength_of
 from hsicscreen.statistic.blocks import Block, Factors, take
+from hsicscreen.statistic.constancy import either_is_constant
 from hsicscreen.statistic.design import Design
 from hsicscreen.statistic.direction import r2_of
 from hsicscreen.statistic.effects import Pairs, effects
@@ -197,7 +198,7 @@ def _test(test: TileTest, part: Part, design: Design) -> tuple[Scores, np.ndarra
         scores.null_class[(told.n < test.min_samples) & (scores.null_class >= 0)] = UNTESTED
     if isinstance(design, RelatedDesign) and not (left.raw.complete and right.raw.complete):
         # Its features still vary there, by the other samples that they were whitened with.
-        is_constant = left.raw.either_is_constant(right.raw, told.n)
+        is_constant = either_is_constant(left.raw, right.raw, told.n)
         scores.null_class[is_constant & (scores.null_class >= 0)] = UNTESTED
     if isinstance(design, RelatedDesign):  # Each series would count as a new sample of such a pair.
         are_common = np.outer(*(design.are_common(side.raw) for side in (left, right)))

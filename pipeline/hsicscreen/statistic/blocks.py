@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from hsicscreen.statistic.compiled import compiled
 from hsicscreen.statistic.kernels import FROM_FACTOR
 
 T = TypeVar("T")
@@ -111,34 +110,10 @@ class Marginals:
         exact = np.float32 if self.ties.shape[1] < 2**24 else np.float64
         return ((self.ties != 0).astype(exact) @ (other.ties != 0).astype(exact).T).astype(np.int32)
 
-    def either_is_constant(self, other: "Marginals", shared: np.ndarray) -> np.ndarray:
-        """Which of those pairs have a variable with one value on their `shared` samples."""
-        ours, theirs = (side.observed - side.n_uncommon for side in (self, other))
-        x, y = np.nonzero(found := shared <= np.maximum.outer(ours, theirs))
-        found[x, y] = _either_is_constant(np.array(self.ties), np.array(other.ties), x, y)
-        return found
-
     @property
     def unordered(self) -> np.ndarray:
         """Which variables have no correlations. Two categories count as 0 and 1."""
         return self.categorical & (self.n_distinct > 2)
-
-
-@compiled
-def _either_is_constant(
-    left: np.ndarray, right: np.ndarray, x: np.ndarray, y: np.ndarray
-) -> np.ndarray:
-    found = np.ones(len(x), np.bool_)
-    for pair in range(len(x)):
-        a, b, first, a_varies, b_varies = left[x[pair]], right[y[pair]], -1, False, False
-        for i in range(len(a)):
-            if a[i] and b[i]:
-                first = i if first < 0 else first
-                a_varies, b_varies = a_varies or a[i] != a[first], b_varies or b[i] != b[first]
-                if a_varies and b_varies:
-                    found[pair] = False
-                    break
-    return found
 
 
 @dataclass(frozen=True)
