@@ -32,10 +32,10 @@ def relate_samples(job: Job, run: Runner) -> None:
         tasks[number] = Task(_RELATED.at(number), 1, call, saves=key)
     run.expect(tasks.values())
     if relations.has_kinship:
-        call = partial(_kinship_of, job.n_samples, partial(reader, genome.markers))
+        compute = partial(_kinship_of, job.n_samples, partial(reader, genome.markers))
         if relations.kinship is not None:
-            call = partial(Kinship.of, relations.kinship)
-        list(run({0: Task(_KINSHIP, 0, call, reports=False)}))
+            compute = partial(Kinship.of, relations.kinship)
+        list(run({0: Task(_KINSHIP, 0, compute, reports=False)}))
     list(run(tasks))
 
 
