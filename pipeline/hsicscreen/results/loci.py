@@ -105,10 +105,11 @@ class GenomeScan:
             own = -(2 * _STRETCHES + 1) * (1 + self.variants.index.get_indexer(rows[self.variant]))
             rows["stretch"] = np.where(is_placed, stretch, own).astype(int)
             best = _best_first(pd.concat([best, rows]) if len(best) else rows).drop_duplicates(keys)
-        places = pd.MultiIndex.from_frame(best[keys].fillna({"chromosome": ""}))
+        stretches = best[keys].fillna({"chromosome": ""})
+        places = pd.MultiIndex.from_frame(stretches)
         is_peak = np.ones(len(best), bool)
         for step in range(-_STRETCHES, _STRETCHES + 1):
-            beside = best[keys].fillna({"chromosome": ""}).assign(stretch=best["stretch"] + step)
+            beside = stretches.assign(stretch=best["stretch"] + step)
             rival = places.get_indexer(pd.MultiIndex.from_frame(beside))
             is_peak &= (rival < 0) | (rival >= np.arange(len(best)))
         peaks = best[is_peak].drop(columns="stretch")

@@ -34,10 +34,9 @@ class TestedValues:
 
     def within(self, pair: pd.DataFrame) -> pd.DataFrame:
         """Each number less the mean of its subject."""
-        means = (self._by_subject(pair, k).transform("mean") for k in _numeric(pair))
         centred = pair.copy()
-        for k, mean in zip(_numeric(pair), means, strict=True):
-            centred.isetitem(k, pair.iloc[:, k] - mean)
+        for k in _numeric(pair):
+            centred.isetitem(k, pair.iloc[:, k] - self._by_subject(pair, k).transform("mean"))
         return centred
 
     def between(self, pair: pd.DataFrame) -> pd.DataFrame:

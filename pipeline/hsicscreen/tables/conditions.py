@@ -27,7 +27,7 @@ def meeting(tables: dict[str, Table], settings: Settings) -> list[np.ndarray]:
     views = [(role, View(tables[role], np.arange(len(masks[role])), settings)) for role in roles]
     searched = [
         *views,
-        *((role, replace(v, table=v.table.own_sheet)) for role, v in views if v.table.own_sheet),
+        *((role, sheet) for role, view in views for sheet in view.own_sheets()),
         *((role, keys_of(view)) for role, view in views),
     ]
     for name, values in settings.where.items():

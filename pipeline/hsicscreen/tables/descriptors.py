@@ -12,7 +12,7 @@ from pyarrow.types import is_temporal
 
 from hsicscreen.errors import InputError
 from hsicscreen.tables.dates import starts_with_dates, to_times, unpacked
-from hsicscreen.tables.formats.columnar import read_column
+from hsicscreen.tables.formats.columnar import typed_source
 from hsicscreen.tables.identifiers import is_blank, n_distinct
 from hsicscreen.tables.kinds import (
     CATEGORICAL,
@@ -25,7 +25,7 @@ from hsicscreen.tables.kinds import (
 from hsicscreen.tables.names import find
 from hsicscreen.tables.numerals import is_placeholder, matches
 from hsicscreen.tables.pieces import to_dense
-from hsicscreen.tables.table import Identifiers, RawBatch, Table
+from hsicscreen.tables.table import Identifiers, Table
 from hsicscreen.tables.variables import Batch, View, check_variables
 
 #: What an index or a column of IDs goes by if it has no name, as in pandas.
@@ -209,13 +209,7 @@ def keys_of(view: View) -> View:
     if found.are_real and (is_column or not keys):
         keys.setdefault(name, found.ids)
     arrays = list(keys.values())
-
-    def source(positions: np.ndarray) -> RawBatch:
-        return RawBatch(np.empty((0, table.n_samples))).among(
-            np.zeros(len(positions), bool),
-            lambda row: read_column(arrays[positions[row]], view.settings),
-        )
-
+    source = typed_source(arrays.__getitem__, table.n_samples, view.settings)
     names, positions = np.array(list(keys), object), np.arange(len(keys))
     own = Table(table.title, names, positions, table.n_samples, source, locate=table.locate)
     dates = [k for k, key in enumerate(arrays) if is_temporal(key.type) or starts_with_dates(key)]

@@ -67,7 +67,7 @@ def open_inputs(given: Any, settings: Settings, scratch: Path) -> MatchedTables:
     n_screened = 1 if settings.against is None else 2
     kinship = views.pop() if "kinship" in by_role else None
     screened, sheets = views[:n_screened], views[n_screened:]
-    own_sheets = [replace(v, table=v.table.own_sheet) for v in views if v.table.own_sheet]
+    own_sheets = [sheet for view in views for sheet in view.own_sheets()]
     sources = Sources(sheets, screened, own_sheets, list(map(keys_of, views)))
     listed_sets = None
     if settings.sets is not None:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -61,8 +60,7 @@ def rows_by_subject(long: Table, short: Table, settings: Settings) -> np.ndarray
 
 def _whole(table: Table, settings: Settings) -> list[View]:
     view = View(table, np.arange(table.n_samples), settings)
-    own_sheet = [replace(view, table=table.own_sheet)] if table.own_sheet else []
-    return [view, *own_sheet, keys_of(view)]
+    return [view, *view.own_sheets(), keys_of(view)]
 
 
 def _places(ids: pa.Array, others: pa.Array) -> np.ndarray | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -59,6 +59,10 @@ class View:
         wanted[is_numeric] = NUMERIC
         wanted[matching(names, settings.group_names)] = CATEGORICAL
         return wanted
+
+    def own_sheets(self) -> list["View"]:
+        """The same samples in the table's own sheet, if it has one."""
+        return [replace(self, table=self.table.own_sheet)] if self.table.own_sheet else []
 
     def runs(self, positions: np.ndarray) -> list[np.ndarray]:
         """The positions of each batch."""

@@ -22,7 +22,7 @@ from hsicscreen.tables.identifiers import Named, identify, whole_numbers
 from hsicscreen.tables.kinds import CATEGORICAL, DATE, OTHER
 from hsicscreen.tables.names import as_names
 from hsicscreen.tables.numerals import Numerals, are_long
-from hsicscreen.tables.table import Column, Identifiers, RawBatch, Request, Table
+from hsicscreen.tables.table import Column, Identifiers, RawBatch, Request, Source, Table
 
 #: Types that Arrow turns into a matrix with no Python for each column.
 _PLAIN = {pa.from_numpy_dtype(code).id for code in "bhiqBHIQfd"}
@@ -181,6 +181,18 @@ def _column(table: pa.Table, position: int) -> pa.Array:
         return column
     counts = np.asarray(column.fill_null(pd.NaT.value))
     return pa.array(pd.PeriodIndex.from_ordinals(counts, freq=frequency).to_timestamp())
+
+
+def typed_source(column: Callable[[int], pa.Array], n_samples: int, settings: Settings) -> Source:
+    """A source whose columns are each read by their type."""
+
+    def source(positions: np.ndarray) -> RawBatch:
+        return RawBatch(np.empty((0, n_samples))).among(
+            np.zeros(len(positions), bool),
+            lambda row: read_column(column(positions[row]), settings),
+        )
+
+    return source
 
 
 def identify_typed(

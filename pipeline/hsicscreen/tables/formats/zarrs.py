@@ -16,10 +16,10 @@ from hsicscreen.errors import InputError, require
 from hsicscreen.files import Location, Url
 from hsicscreen.tables.dates import dated
 from hsicscreen.tables.formats import chunks, frames, singlecell
-from hsicscreen.tables.formats.columnar import identify_typed, read_column
+from hsicscreen.tables.formats.columnar import identify_typed, typed_source
 from hsicscreen.tables.identifiers import Named
 from hsicscreen.tables.names import listed
-from hsicscreen.tables.table import BLOCK_VALUES, RawBatch, Request, Table
+from hsicscreen.tables.table import BLOCK_VALUES, Request, Table
 
 #: A folder that holds one of these is an array or a group, of version 3 or 2.
 MARKERS = ("zarr.json", ".zgroup", ".zarray")
@@ -138,13 +138,7 @@ def _read_vectors(vectors: list[Any], request: Request) -> Table:
 
 def _columns(vectors: list[Any], request: Request) -> Table:
     n_samples = vectors[0].shape[0]
-
-    def source(positions: np.ndarray) -> RawBatch:
-        return RawBatch(np.empty((0, n_samples))).among(
-            np.zeros(len(positions), bool),
-            lambda row: read_column(_column(vectors[positions[row]]), request.settings),
-        )
-
+    source = typed_source(lambda k: _column(vectors[k]), n_samples, request.settings)
     names = pd.Index([vector.basename for vector in vectors])
     is_plain = np.array([v.dtype.kind in "biuf" and "units" not in v.attrs for v in vectors])
     dates = dated(is_plain, lambda position: _column(vectors[position]))
